@@ -1,0 +1,21 @@
+"""Turn trained models into pure TOSA 1.0, check them against the source, and run them fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tosmith.errors import ConversionError, ExecutionError, FileError, InputError, TosmithError
+
+if TYPE_CHECKING:
+    from tosmith.model import Model, Quantization, Session, TensorSpec, compile, load
+
+__all__ = [
+    "ConversionError", "ExecutionError", "FileError", "InputError", "Model", "Quantization", "Session",
+    "TensorSpec", "TosmithError", "compile", "load",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that `tosmith --help` does not wait for NumPy.
+    if name in __all__:
+        return getattr(import_module("tosmith.model"), name)
+    raise AttributeError(f"module 'tosmith' has no attribute {name!r}")

@@ -1,0 +1,12 @@
+"""The reference engine: plain TOSA by each operator's NumPy meaning. It raises where TOSA is undefined."""
+
+import numpy as np
+
+from tosmith import passes
+from tosmith.engines import Runner
+from tosmith.ir import Graph, interpret
+
+
+def build(graph: Graph, threads: int) -> Runner:
+    legal = passes.legalize(graph)
+    return lambda arguments: [np.array(result, order="C") for result in interpret(legal, arguments)]

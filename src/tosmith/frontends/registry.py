@@ -1,0 +1,93 @@
+"""Which function converts which operator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tosmith.errors import ConversionError
+from tosmith.frontends.source import SourceNode
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Converter:
+    """A function whose positional parameters are a layer's inputs and whose keywords are its attributes.
+
+    It returns a value, or one for each output. A keyword called `context` gets the driver's `Context`.
+    """
+
+    function: Callable[..., Any]
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())
+
+    @cached_property
+    def _keywords(self) -> dict[str, inspect.Parameter]:
+        return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+
+    def check(self, node: SourceNode) -> None:
+        """Refuse a layer that the function's signature does not describe, so nothing is ignored by accident."""
+        kinds = {p.kind for p in self._parameters}
+        if inspect.Parameter.VAR_KEYWORD not in kinds:
+            for name in node.attrs:
+                if name not in self._keywords or name == "context":
+                    raise ConversionError(f"its attribute {name!r} is not supported")
+        for name, keyword in self._keywords.items():
+            if keyword.default is keyword.empty and name not in node.attrs and name != "context":
+                raise ConversionError(f"it lacks the attribute {name!r}")
+        operands = [p for p in self._parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        given = _without_trailing_gaps(node.inputs)
+        if len(given) > len(operands) and inspect.Parameter.VAR_POSITIONAL not in kinds:
+            raise ConversionError(f"it has {len(given)} inputs, and takes at most {len(operands)}")
+        for k, operand in enumerate(operands):
+            if operand.default is operand.empty and (k >= len(given) or given[k] is None):
+                raise ConversionError(f"it lacks input {k} ({operand.name})")
+
+    def __call__(self, node: SourceNode, inputs: Sequence[Any], context: object) -> Any:
+        extra = {"context": context} if "context" in self._keywords else {}
+        return self.function(*_without_trailing_gaps(inputs), **node.attrs, **extra)
+
+
+def _without_trailing_gaps(items: Sequence[Any]) -> Sequence[Any]:
+    return items[: max((k + 1 for k, item in enumerate(items) if item is not None), default=0)]
+
+
+class Registry:
+    """One framework's converters, by operator and by the first version that each handles."""
+
+    def __init__(self) -> None:
+        self._converters: dict[str, dict[int, Converter]] = {}
+        self.refusals: dict[str, str] = {}  # operators that can have no TOSA form, and why
+
+    def converts(self, *ops: str, since: int = 0) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            for op in ops:
+                self._converters.setdefault(op, {})[since] = Converter(function)
+            return function
+
+        return register
+
+    def refuses(self, *ops: str, because: str) -> None:
+        self.refusals.update(dict.fromkeys(ops, because))
+
+    def get(self, node: SourceNode) -> Converter | None:
+        versions = self._converters.get(node.op, {})
+        since = max((since for since in versions if since <= node.version), default=None)
+        return None if since is None else versions[since]
+
+    def find(self, node: SourceNode) -> Converter:
+        if converter := self.get(node):
+            return converter
+        if node.op in self._converters:
+            first = min(self._converters[node.op])
+            raise ConversionError(f"it is of version {node.version}, and tosmith converts {first} and later")
+        raise ConversionError(self.refusals.get(node.op, "tosmith has no converter for this operator"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._converters))

@@ -1,0 +1,60 @@
+"""A model as its file has it, before any lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tosmith.ir import Array, DType, Layer, Quantization, TensorType
+
+
+@dataclass(frozen=True)
+class SourceTensor:
+    """What the file says of a tensor. None is unknown, as a type, a shape or a dimension."""
+
+    dtype: DType | None = None
+    shape: tuple[int | str | None, ...] | None = None  # a string is a named unknown dimension
+    read: Callable[[], Array] | None = None  # for a constant; called only if the constant is needed
+    quantization: Quantization | None = None
+    foreign_type: str = ""  # the file's word for a type that no DType can carry, such as "string"
+
+    @property
+    def static_type(self) -> TensorType | None:
+        dims = [dim for dim in self.shape or () if isinstance(dim, int)]
+        known = self.dtype and self.shape is not None and len(dims) == len(self.shape)
+        return TensorType(self.dtype, tuple(dims)) if known and self.dtype else None
+
+
+@dataclass(frozen=True, eq=False)
+class SourceNode:
+    name: str
+    op: str  # with its domain in front where that is not the framework's own: "com.microsoft.Gelu"
+    inputs: Sequence[str | None]  # None is an optional operand left out
+    outputs: Sequence[str | None]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    version: int = 1  # the version of the operator set that defines it
+    captures: Sequence[str] = ()  # tensors that its subgraphs read from outside, or that must exist first
+    has_effects: bool = False  # kept, in file order, even when no output depends on it
+
+    @property
+    def layer(self) -> Layer:
+        return Layer(self.name, self.op)
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in (*self.inputs, *self.captures) if name is not None]
+
+
+@dataclass(frozen=True, eq=False)
+class SourceGraph:
+    framework: str  # "onnx", "tflite"
+    nodes: Sequence[SourceNode]  # in the file's order, which need not be sorted
+    tensors: Mapping[str, SourceTensor]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other names that flags accept for a tensor
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # the format's own, such as opsets
+
+    def tensor(self, name: str) -> SourceTensor:
+        return self.tensors.get(name) or SourceTensor()

@@ -1,0 +1,88 @@
+"""Decides whether a graph is pure TOSA 1.0 at level 8K, and what an implementation needs to run it."""
+
+from tosmith.errors import ConversionError, require
+from tosmith.ir.composite import Composite
+from tosmith.ir.graph import Graph, Node, Value
+from tosmith.ir.operator import Level
+from tosmith.ir.operators.layout import STORABLE
+from tosmith.ir.types import DType, TensorType
+
+VARIABLE_TYPES = {DType.INT8: "int", DType.FP16: "fp", DType.FP32: "fp"}
+_PROFILES = {"int": "PRO-INT", "fp": "PRO-FP"}
+# The profile that each extension extends. Control flow and variables extend either.
+_EXTENDS = {"int4": "int", "int16": "int", "doubleround": "int", "inexactround": "int"}
+_EXTENDS |= dict.fromkeys(("bf16", "fft", "fp8e4m3", "fp8e5m2"), "fp")
+_MOST_FAULTS_SHOWN = 20
+
+
+def verify(graph: Graph) -> list[str]:
+    """Refuse an illegal graph, with all its faults. Returns the profiles and extensions that it needs."""
+    needs: set[str] = set()
+    faults: list[str] = []
+    _check_graph(graph, 0, needs, faults)
+    if faults:
+        faults = list(dict.fromkeys(faults))
+        shown = "".join(f"\n  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN])
+        more = f"\n  and {len(faults) - _MOST_FAULTS_SHOWN} more" if len(faults) > _MOST_FAULTS_SHOWN else ""
+        raise ConversionError(f"the model breaks the rules of TOSA 1.0{shown}{more}")
+    needs |= {_EXTENDS[need] for need in needs if need in _EXTENDS}
+    profiles = [name for key, name in _PROFILES.items() if key in needs] or [_PROFILES["int"]]
+    return profiles + sorted(f"EXT-{need.upper()}" for need in needs - {*_PROFILES, "either"})
+
+
+def _check_graph(graph: Graph, nesting: int, needs: set[str], faults: list[str]) -> None:
+    for role, values in (("input", graph.inputs), ("output", graph.outputs)):
+        for name, value in values.items():
+            try:
+                needs.add(_check_tensor(value.type))
+            except ConversionError as error:
+                faults.append(f"{role} {name!r}: {error}")
+    for name, variable in graph.variables.items():
+        type = variable.before.type
+        if type.dtype in VARIABLE_TYPES and variable.after.type == type and not nesting:
+            needs |= {"variable", VARIABLE_TYPES[type.dtype]}
+        else:
+            faults.append(f"variable {name!r}: it must stay int8, float16 or float32, and is {type}")
+    known = set(graph.arguments)
+    if any(_is_foreign(result, known) for result in graph.results):
+        faults.append("an output comes from outside its graph")
+    for node in graph.nodes:
+        try:
+            require(not any(_is_foreign(x, known) for x in node.inputs), "it reads from outside its graph")
+            needs.update(_check_node(node, nesting))
+        except ConversionError as error:
+            faults.append(f"{node.origin}: {node.op.name}: {error}")
+        for subgraph in node.subgraphs.values() if nesting < Level.NESTING else ():
+            _check_graph(subgraph, nesting + 1, needs, faults)
+
+
+def _is_foreign(value: Value, arguments: set[Value]) -> bool:
+    return value.node is None and value.data is None and value not in arguments
+
+
+def _check_tensor(type: TensorType) -> str:
+    require(type.dtype in STORABLE, f"TOSA has no {type.dtype}")
+    require(type.size, f"TOSA has no empty tensors, and this is {type}")
+    require(type.rank <= Level.RANK, f"level 8K allows rank {Level.RANK}, and this is {type}")
+    require(type.size * type.dtype.bits // 8 <= Level.BYTES, f"level 8K ends at 2 GiB, and this is {type}")
+    return STORABLE[type.dtype]
+
+
+def _check_node(node: Node, nesting: int) -> list[str]:
+    op = node.op
+    require(not isinstance(op, Composite), "it has not been dissolved into TOSA operators")
+    needs = [_check_tensor(value.type) for value in (*node.inputs, *node.outputs)]
+    count = max(len(node.inputs) - len(op.operands) + 1, len(node.outputs))
+    require(count <= Level.LIST, f"level 8K allows lists of {Level.LIST} tensors, and this has {count}")
+    if op.limits:
+        op.limits(node)
+    if node.subgraphs:
+        require(nesting < Level.NESTING, f"level 8K allows control flow {Level.NESTING} deep")
+        return [*needs, "controlflow"]
+    signature = op.signature(node)
+    if signature not in op.types:
+        raise ConversionError(f"it is not defined for the types {', '.join(map(str, signature))}")
+    rounding = node.attrs.get("rounding_mode", "SINGLE_ROUND")
+    if rounding != "SINGLE_ROUND":
+        needs.append(rounding.replace("_", "").lower())
+    return needs + op.types[signature].split("+")

@@ -1,0 +1,36 @@
+"""Between the arrays of a model's own interface and those that its TOSA graph carries."""
+
+from typing import Any
+
+import numpy as np
+
+from tosmith.errors import InputError
+from tosmith.ir import Array, DType, TensorSpec, TensorType, format_shape
+
+
+def checked(name: str, given: Any, spec: TensorSpec) -> Array:
+    """`given` as an aligned array in C order and this machine's byte order, if it is what `spec` says."""
+    if not isinstance(given, np.ndarray | np.generic):
+        raise InputError(f"input {name!r} must be a NumPy array of {spec}, and is a {type(given).__name__}")
+    dtype = given.dtype if given.dtype.isnative else given.dtype.newbyteorder("=")
+    if given.shape != spec.shape or dtype != spec.dtype:
+        remedy = f"; convert it with .astype('{spec.dtype}')" if given.shape == spec.shape else ""
+        raise InputError(f"input {name!r} must be {spec}, and is {dtype}{format_shape(given.shape)}{remedy}")
+    return np.require(given, spec.dtype, "CAE")
+
+
+def to_carrier(name: str, array: Array, type: TensorType) -> Array:
+    """Unsigned integers keep their bits, and 64-bit types are narrowed but never wrapped."""
+    dtype = type.dtype
+    if array.dtype.kind in "iu" and array.itemsize * 8 > max(dtype.bits, 8):
+        outside = (array < dtype.lowest) | (array > dtype.highest)
+        if outside.any():
+            raise InputError(f"input {name!r} holds {array[outside].flat[0]}, and TOSA carries it as {dtype}")
+    elif dtype is DType.BOOL:
+        array = np.asarray(array.view(np.uint8) != 0)  # a view of other bytes can hold any value
+    with np.errstate(over="ignore"):
+        return array.astype(dtype.numpy, copy=False).reshape(type.shape)
+
+
+def from_carrier(array: Array, spec: TensorSpec) -> Array:
+    return array.astype(spec.dtype, copy=False).reshape(spec.shape)

@@ -1,0 +1,78 @@
+"""From a path or an in-memory model to a `Model`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosmith import formats, passes
+from tosmith.errors import FileError, InputError
+from tosmith.frontends.driver import FindConverter, import_graph
+from tosmith.frontends.source import SourceGraph
+from tosmith.ir import Shape
+from tosmith.model.model import Model
+
+_FRONTENDS = {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}
+_LARGEST_DIMENSION = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model as its framework has it, and the converters for that framework."""
+
+    graph: SourceGraph
+    find_converter: FindConverter
+
+
+def read_source(source: Any) -> Source:
+    """Each frontend's package has `read(path or model)` and `find_converter(node, graph)`."""
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+        framework = _FRONTENDS.get(source.suffix.lower())
+        if framework is None:
+            known = ", ".join([".onnx", ".tflite", *formats.READABLE])
+            raise FileError(f"cannot tell the format of '{source}' from its suffix; tosmith reads {known}")
+    elif type(source).__name__ == "ModelProto":
+        framework = "onnx"
+    else:
+        raise InputError(f"load takes a path or an onnx.ModelProto, not a {type(source).__name__}")
+    frontend = import_module(f"tosmith.frontends.{framework}")
+    return Source(frontend.read(source), frontend.find_converter)
+
+
+def load(
+    source: Any,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    start_at: Iterable[str] | None = None,
+    end_at: Iterable[str] | None = None,
+) -> Model:
+    """Convert an ONNX or TFLite file or an `onnx.ModelProto`, or open a `.tosa` file.
+
+    `shapes` fixes the unknown dimensions of inputs. `start_at` and `end_at` name tensors that become the
+    inputs and the outputs, to convert only a part.
+    """
+    sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
+    starts, ends = _names(start_at), _names(end_at)
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in formats.READABLE:
+        graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
+        return Model(passes.optimize(graph), inputs, outputs)
+    read = read_source(source)
+    imported = import_graph(read.graph, read.find_converter, sized, starts, ends)
+    return Model(passes.optimize(imported.graph), imported.inputs, imported.outputs, imported.notes)
+
+
+def _names(names: Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _shape(name: str, dims: Sequence[int]) -> Shape:
+    if not np.iterable(dims) or not all(
+        isinstance(dim, int | np.integer) and 0 <= dim <= _LARGEST_DIMENSION for dim in dims
+    ):
+        raise InputError(f"the shape of {name!r} must be whole numbers from 0 to 2³¹ − 1, and is {dims!r}")
+    return tuple(map(int, dims))

@@ -1,0 +1,43 @@
+"""A converted model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from tosmith import formats, passes
+from tosmith.ir import Graph, TensorSpec, verify
+
+
+class Model:
+    """A model in pure TOSA, with its source's interface. `tosmith.load` makes one.
+
+    `inputs` and `outputs` map names to `TensorSpec`s, in the source's order. `notes` say what the
+    conversion assumed, and `requirements` which TOSA profiles and extensions the result needs.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, TensorSpec],
+        outputs: Mapping[str, TensorSpec],
+        notes: Sequence[str] = (),
+    ) -> None:
+        all_notes = list(notes)
+        self._graph = graph  # with composites, and the source's types and ranks
+        self._legal = passes.legalize(graph, notes=all_notes)
+        self.requirements: tuple[str, ...] = tuple(verify(self._legal))
+        self.inputs: Mapping[str, TensorSpec] = MappingProxyType(dict(inputs))
+        self.outputs: Mapping[str, TensorSpec] = MappingProxyType(dict(outputs))
+        self.notes: tuple[str, ...] = tuple(all_notes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The suffix picks the format."""
+        formats.save(Path(path), self._legal, self.inputs, self.outputs)
+
+    def __repr__(self) -> str:
+        sides = [
+            ", ".join(f"{name}: {spec}" for name, spec in side.items())
+            for side in (self.inputs, self.outputs)
+        ]
+        return f"<tosmith.Model ({sides[0]}) -> ({sides[1]})>"

@@ -1,0 +1,94 @@
+"""A model that is ready to run."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tosmith import engines
+from tosmith.errors import InputError
+from tosmith.ir import Array, DType, TensorSpec, TensorType
+from tosmith.model.carrier import checked, from_carrier, to_carrier
+from tosmith.model.model import Model
+
+_MOST_THREADS = 256
+
+
+class Session:
+    """Runs one model. It may be called from several threads, and then runs one call at a time."""
+
+    def __init__(self, model: Model, engine: str = "cpu", threads: int = 1) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"compile takes what tosmith.load returns, not a {type(model).__name__}")
+        if not isinstance(threads, int | np.integer) or not 1 <= threads <= _MOST_THREADS:
+            raise InputError(f"threads must be from 1 to {_MOST_THREADS}, and is {threads!r}")
+        self.inputs, self.outputs = model.inputs, model.outputs
+        graph = model._legal
+        self._runner = engines.build(model._graph, engine, int(threads))
+        self._carried_in = _carriers(model.inputs, {name: x.type for name, x in graph.inputs.items()})
+        self._carried_out = _carriers(model.outputs, {name: y.type for name, y in graph.outputs.items()})
+        self._initial_state = [np.array(v.initial, order="C") for v in graph.variables.values()]
+        self._state: Sequence[Array] = self._initial_state
+        self._state_lock = threading.Lock()
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """From NumPy arrays by input name to new arrays by output name, in the model's order."""
+        if not isinstance(inputs, Mapping) or inputs.keys() != self.inputs.keys():
+            raise self._wrong_names(inputs)
+        arguments = []
+        for name, spec, type, same in self._carried_in:
+            array = inputs[name]
+            if not (
+                array.__class__ is np.ndarray
+                and array.shape == spec.shape
+                and array.dtype == spec.dtype
+                and array.flags.carray
+            ):
+                array = checked(name, array, spec)
+            if type:
+                arguments.append(array if same else to_carrier(name, array, type))
+        results = iter(self._run_with_state(arguments) if self._state else self._runner(arguments))
+        outputs = {}
+        for name, spec, type, same in self._carried_out:
+            array = next(results) if type else np.empty(spec.shape, spec.dtype)
+            outputs[name] = array if same else from_carrier(array, spec)
+        return outputs
+
+    def reset(self) -> None:
+        """Give the model's variables, such as the state of an LSTM, their initial values again."""
+        with self._state_lock:
+            self._state = self._initial_state
+
+    def _run_with_state(self, arguments: list[Array]) -> list[Array]:
+        with self._state_lock:
+            results = self._runner([*arguments, *self._state])
+            self._state = results[-len(self._state) :]
+        return results
+
+    def _wrong_names(self, inputs: object) -> InputError:
+        wanted = ", ".join(f"{name!r} ({spec})" for name, spec in self.inputs.items()) or "none"
+        if not isinstance(inputs, Mapping):
+            return InputError(f"run takes a dict of arrays by input name; the inputs are {wanted}")
+        faults = [f"the model has no input {name!r}" for name in inputs if name not in self.inputs]
+        faults = faults or [f"input {name!r} is missing" for name in self.inputs if name not in inputs]
+        return InputError(f"{', '.join(faults)}; the inputs are {wanted}")
+
+
+def _carriers(
+    specs: Mapping[str, TensorSpec], types: Mapping[str, TensorType]
+) -> list[tuple[str, TensorSpec, TensorType | None, bool]]:
+    """For each tensor: what carries it (nothing, if it is empty), and whether that needs no conversion."""
+
+    def same(spec: TensorSpec, type: TensorType | None) -> bool:
+        checked_by_value = (DType.BOOL, DType.INT48)
+        if type is None or type.dtype in checked_by_value:
+            return False
+        return (type.dtype.numpy, type.shape) == (spec.dtype, spec.shape)
+
+    return [(name, spec, types.get(name), same(spec, types.get(name))) for name, spec in specs.items()]
+
+
+def compile(model: Model, engine: str = "cpu", threads: int = 1) -> Session:
+    """`engine` is "cpu" (compiled code) or "reference" (NumPy, which raises where TOSA is undefined)."""
+    return Session(model, engine, threads)

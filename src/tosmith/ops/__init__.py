@@ -1,0 +1,14 @@
+"""Building blocks that every frontend shares: NumPy's broadcasting, any rank, any element type."""
+
+from tosmith.ops.activations import *  # noqa: F403
+from tosmith.ops.convolution import *  # noqa: F403
+from tosmith.ops.division import *  # noqa: F403
+from tosmith.ops.elementwise import *  # noqa: F403
+from tosmith.ops.functions import *  # noqa: F403
+from tosmith.ops.indexing import *  # noqa: F403
+from tosmith.ops.linalg import *  # noqa: F403
+from tosmith.ops.normalization import *  # noqa: F403
+from tosmith.ops.pooling import *  # noqa: F403
+from tosmith.ops.reduction import *  # noqa: F403
+from tosmith.ops.resizing import *  # noqa: F403
+from tosmith.ops.shaping import *  # noqa: F403

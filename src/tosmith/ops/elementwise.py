@@ -1,0 +1,87 @@
+"""Arithmetic, comparisons and casts, with NumPy's broadcasting."""
+
+import math
+
+from tosmith.ir import DType, Op, Operand, Value, constant, tosa
+from tosmith.ir.arithmetic import add, aligned, multiply, negate, subtract
+
+__all__ = [
+    "absolute", "add", "binary", "cast", "clamp", "equal", "greater", "greater_equal", "is_nan", "less",
+    "less_equal", "maximum", "minimum", "multiply", "negate", "not_equal", "relu", "subtract", "truncate",
+    "where",
+]  # fmt: skip
+
+
+def binary(op: Op, a: Operand, b: Operand) -> Value:
+    """Any of TOSA's two-operand operators, broadcast."""
+    return op(*aligned(a, b))
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    return binary(tosa.MAXIMUM, a, b)
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    return binary(tosa.MINIMUM, a, b)
+
+
+def equal(a: Operand, b: Operand) -> Value:
+    return binary(tosa.EQUAL, a, b)
+
+
+def not_equal(a: Operand, b: Operand) -> Value:
+    return tosa.LOGICAL_NOT(equal(a, b))
+
+
+def greater(a: Operand, b: Operand) -> Value:
+    return binary(tosa.GREATER, a, b)
+
+
+def greater_equal(a: Operand, b: Operand) -> Value:
+    return binary(tosa.GREATER_EQUAL, a, b)
+
+
+def less(a: Operand, b: Operand) -> Value:
+    return greater(b, a)
+
+
+def less_equal(a: Operand, b: Operand) -> Value:
+    return greater_equal(b, a)
+
+
+def is_nan(x: Value) -> Value:
+    return not_equal(x, x)
+
+
+def where(condition: Value, a: Operand, b: Operand) -> Value:
+    """One of `a` and `b` must be a `Value`, to give the other its type."""
+    return tosa.SELECT(*aligned(condition, *aligned(a, b)))
+
+
+def absolute(x: Value) -> Value:
+    return x if x.dtype.is_unsigned else tosa.ABS(x)
+
+
+def clamp(x: Value, low: float = -math.inf, high: float = math.inf) -> Value:
+    """min(max(x, low), high), so `high` wins when the bounds cross. NaN stays NaN."""
+    bounds = [min(max(bound, x.dtype.lowest), x.dtype.highest) for bound in (min(low, high), high)]
+    if bounds == [x.dtype.lowest, x.dtype.highest]:
+        return x
+    min_val, max_val = (constant(bound, x.dtype).data for bound in bounds)
+    return tosa.CLAMP(x, min_val=min_val, max_val=max_val)
+
+
+def relu(x: Value) -> Value:
+    return clamp(x, 0)
+
+
+def truncate(x: Value) -> Value:
+    """Round towards zero."""
+    return where(less(x, 0), tosa.CEIL(x), tosa.FLOOR(x))
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    """As C and NumPy cast: a float is truncated, where TOSA's own CAST would round it."""
+    if x.dtype is dtype:
+        return x
+    return tosa.CAST(truncate(x) if x.dtype.is_float and dtype.is_integer else x, dtype=dtype)

@@ -1,0 +1,59 @@
+"""Softmax and the normalizations. Each works in float32 at least."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tosmith.errors import require
+from tosmith.ir import Array, DType, Shape, Value, composite, tosa
+from tosmith.ir.operators.rules import widen
+from tosmith.ops.elementwise import cast
+from tosmith.ops.reduction import reduce_max, reduce_mean, reduce_sum
+from tosmith.ops.shaping import normalize_axes, normalize_axis
+
+__all__ = ["log_softmax", "normalize", "normalized", "softmax", "softmax_along"]
+
+
+def _widened(x: Value) -> Value:
+    require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
+    return cast(x, DType.FP32) if x.dtype.bits < 32 else x
+
+
+def _softmax(x: Array, *, axis: int, log: bool) -> Array:
+    shifted = widen(x) - widen(x).max(axis, keepdims=True)
+    total = np.exp(shifted).sum(axis, keepdims=True)
+    return np.asarray(shifted - np.log(total) if log else np.exp(shifted) / total)
+
+
+@composite(_softmax)
+def softmax_along(x: Value, *, axis: int, log: bool = False) -> Value:
+    shifted = x - reduce_max(x, [axis], keepdims=True)  # keeps EXP from overflowing
+    powers = tosa.EXP(shifted)
+    total = reduce_sum(powers, [axis], keepdims=True)
+    return shifted - tosa.LOG(total) if log else powers * tosa.RECIPROCAL(total)
+
+
+def softmax(x: Value, axis: int = -1) -> Value:
+    return cast(softmax_along(_widened(x), axis=normalize_axis(axis, x.rank)), x.dtype)
+
+
+def log_softmax(x: Value, axis: int = -1) -> Value:
+    return cast(softmax_along(_widened(x), axis=normalize_axis(axis, x.rank), log=True), x.dtype)
+
+
+def _normalized(x: Array, *, axes: Shape, epsilon: float, center: bool) -> Array:
+    x = widen(x) - (widen(x).mean(axes, keepdims=True) if center else 0)
+    return np.asarray(x / np.sqrt(np.square(x).mean(axes, keepdims=True) + epsilon))
+
+
+@composite(_normalized)
+def normalized(x: Value, *, axes: Shape, epsilon: float, center: bool) -> Value:
+    # Two passes: E[x²] − E[x]² cancels badly when the mean is large.
+    x = x - reduce_mean(x, axes, keepdims=True) if center else x
+    return x * tosa.RSQRT(reduce_mean(x * x, axes, keepdims=True) + epsilon)
+
+
+def normalize(x: Value, axes: Iterable[int], epsilon: float, center: bool = True) -> Value:
+    """To unit variance over `axes`: the core of layer, instance and group norm, or of RMS norm if not centred."""
+    chosen = tuple(sorted(normalize_axes(axes, x.rank)))
+    return cast(normalized(_widened(x), axes=chosen, epsilon=float(epsilon), center=center), x.dtype)

@@ -1,0 +1,68 @@
+"""Reductions over any set of axes. `axes=None` means all of them, and no axes means none."""
+
+import math
+from collections.abc import Iterable
+
+from tosmith.errors import require
+from tosmith.ir import DType, Op, Value, tosa
+from tosmith.ops.division import divide
+from tosmith.ops.elementwise import cast
+from tosmith.ops.shaping import full, normalize_axes, normalize_axis, reshape, reverse, squeeze, unsqueeze
+
+__all__ = ["arg_max", "arg_min", "reduce", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum"]
+
+
+def _axes(x: Value, axes: Iterable[int] | None) -> list[int]:
+    return sorted(normalize_axes(range(x.rank) if axes is None else axes, x.rank))
+
+
+def reduce(op: Op, x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
+    """`op` is one of TOSA's REDUCE operators. An empty axis gives its neutral element."""
+    chosen = _axes(x, axes)
+    if x.size:
+        for axis in chosen:
+            x = op(x, axis=axis) if x.shape[axis] > 1 else x
+    else:
+        neutral = {tosa.REDUCE_MAX: x.dtype.lowest, tosa.REDUCE_MIN: x.dtype.highest}
+        fill = neutral.get(op, int(op in (tosa.REDUCE_PRODUCT, tosa.REDUCE_ALL)))
+        x = full([1 if axis in chosen else dim for axis, dim in enumerate(x.shape)], fill, x.dtype)
+    return x if keepdims else squeeze(x, chosen)
+
+
+def _accumulating(x: Value) -> Value:
+    """A 16-bit float sum soon stops growing, so frameworks add in float32."""
+    return cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
+
+
+def reduce_sum(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
+    return cast(reduce(tosa.REDUCE_SUM, _accumulating(x), axes, keepdims), x.dtype)
+
+
+def reduce_max(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
+    return reduce(tosa.REDUCE_MAX, x, axes, keepdims)
+
+
+def reduce_min(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
+    return reduce(tosa.REDUCE_MIN, x, axes, keepdims)
+
+
+def reduce_mean(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
+    chosen = _axes(x, axes)
+    wide = cast(x, DType.INT32) if x.dtype.is_integer and x.dtype.bits < 32 else _accumulating(x)
+    mean = divide(reduce_sum(wide, chosen, keepdims=True), math.prod(x.shape[axis] for axis in chosen))
+    return cast(mean if keepdims else squeeze(mean, chosen), x.dtype)
+
+
+def arg_max(x: Value, axis: int, keepdims: bool = False, last: bool = False) -> Value:
+    """The int32 index of the first maximum, or of the `last`."""
+    x = x if x.rank else reshape(x, [1])
+    axis = normalize_axis(axis, x.rank)
+    require(x.shape[axis], f"axis {axis} of {x.type} is empty")
+    index = tosa.ARGMAX(reverse(x, axis) if last else x, axis=axis)
+    index = x.shape[axis] - 1 - index if last else index
+    return unsqueeze(index, [axis]) if keepdims else index
+
+
+def arg_min(x: Value, axis: int, keepdims: bool = False, last: bool = False) -> Value:
+    # Inverting the bits reverses the order of integers, and cannot overflow as negating can.
+    return arg_max(-x if x.dtype.is_float else tosa.BITWISE_NOT(x), axis, keepdims, last)

@@ -1,0 +1,156 @@
+"""The one rewrite engine. It also folds constants, merges equal nodes and drops dead ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+
+from tosmith.errors import ConversionError
+from tosmith.ir import Graph, Node, Op, Value, Witness, coming_from, current_origin, tosa
+
+Replacement = Value | Sequence[Value] | None
+
+# Constants up to this size are compared by content, so that equal nodes that read them can merge.
+_SMALL = 16
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`apply` gives values of the node's own types that equal its results, or None to decline."""
+
+    matches: Callable[[Op], bool]
+    apply: Callable[[Node], Replacement]
+
+
+def rewrite(
+    *ops: Op, where: Callable[[Op], bool] = lambda _: False
+) -> Callable[[Callable[[Node], Replacement]], Rule]:
+    return lambda function: Rule(lambda op: op in ops or where(op), function)
+
+
+_uses: ContextVar[Counter[Value]] = ContextVar("uses")
+
+
+def used_once(value: Value) -> bool:
+    """For a rule that would otherwise compute `value` twice. It guides cost, and never decides meaning."""
+    return _uses.get()[value] <= 1
+
+
+def absorbing(*earlier: Node) -> AbstractContextManager[None]:
+    """Nodes made inside this block also come from the layers of `earlier`."""
+    origin = current_origin()
+    for node in reversed(earlier):
+        origin = node.origin | origin
+    return coming_from(origin)
+
+
+def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    """One sweep from inputs to outputs, nested graphs too. What a rule emits is rewritten in its turn."""
+    sweep = _Sweep(rules, graph.uses)
+    token = _uses.set(sweep.uses)
+    try:
+        for node in graph.nodes:
+            sweep.settle(node)
+    finally:
+        _uses.reset(token)
+    return with_live_witnesses(graph, lambda value: sweep.settled.get(value, value))
+
+
+def with_live_witnesses(graph: Graph, new: Callable[[Value], Value]) -> Graph:
+    """`graph.substitute(new)`, with each witness moved to a value that is still computed, or dropped."""
+    result = replace(graph, witnesses={}).substitute(new)
+    witnesses = {}
+    for name, witness in graph.witnesses.items():
+        if (
+            moved := _through_dead_nodes(replace(witness, value=new(witness.value)), result.uses)
+        ) is not None:
+            witnesses[name] = moved
+    final = replace(result, witnesses=witnesses)
+    vars(final).update(nodes=result.nodes, uses=result.uses)  # the same nodes: no need to sort them again
+    return final
+
+
+def _through_dead_nodes(witness: Witness, live: Counter[Value]) -> Witness | None:
+    value, perms = witness.value, witness.perms
+    while value not in live:
+        if node := value.made_by(tosa.TRANSPOSE):
+            inner = node.attrs["perms"]
+            perms = inner if perms is None else tuple(inner[axis] for axis in perms)
+        elif perms is not None or not (node := value.made_by(tosa.RESHAPE)):
+            return None
+        value = node.input
+    return replace(witness, value=value, perms=perms) if value.node else None
+
+
+class _Sweep:
+    def __init__(self, rules: Sequence[Rule], old_uses: Counter[Value]) -> None:
+        self.rules = rules
+        self.old_uses = old_uses
+        self.uses: Counter[Value] = Counter()
+        self.settled: dict[Value, Value] = {}
+        self._by_op: dict[Op, list[Rule]] = {}
+        self._equal_nodes: dict[Hashable, Node] = {}
+
+    def settle(self, root: Node) -> None:
+        """With an explicit stack, because rewrites can cascade along a whole model."""
+        stack: list[tuple[Node, Sequence[Value] | None]] = [(root, None)]
+        while stack:
+            node, replacement = stack.pop()
+            if node.outputs[0] in self.settled:
+                continue
+            if waiting := self._unsettled(node.inputs if replacement is None else replacement):
+                stack += [(node, replacement), *((other, None) for other in waiting)]
+            elif replacement is not None:
+                self.settled.update(
+                    zip(node.outputs, (self.settled.get(x, x) for x in replacement), strict=True)
+                )
+            elif (replacement := self._step(node)) is not None:
+                stack.append((node, replacement))
+            else:
+                self.settled.update((value, value) for value in node.outputs)
+        for value in root.outputs:
+            self.uses[self.settled[value]] += self.old_uses[value]
+
+    def _unsettled(self, values: Iterable[Value]) -> list[Node]:
+        return [value.node for value in values if value.node and value not in self.settled]
+
+    def _step(self, node: Node) -> Sequence[Value] | None:
+        inputs = tuple(self.settled.get(x, x) for x in node.inputs)
+        try:
+            if inputs != node.inputs or (
+                all(x.data is not None for x in inputs) and node.output in self.old_uses
+            ):
+                return node.remake(*inputs)
+            replacement = self._first_replacement(node)
+        except ConversionError as error:
+            raise ConversionError(f"{node.origin}: {error}") from None
+        if replacement is not None:
+            return replacement
+        if node.subgraphs:
+            bodies = {name: apply_rules(body, self.rules) for name, body in node.subgraphs.items()}
+            outputs = node.remake(*inputs, **bodies)
+            self.settled.update((value, value) for value in outputs)
+            return outputs
+        # repr, unlike ==, tells −0.0 from 0.0
+        key = (node.op, tuple(map(_identity, inputs)), repr(node.attrs))
+        twin = self._equal_nodes.setdefault(key, node)
+        return None if twin is node else twin.outputs
+
+    def _first_replacement(self, node: Node) -> Sequence[Value] | None:
+        if node.op not in self._by_op:
+            self._by_op[node.op] = [rule for rule in self.rules if rule.matches(node.op)]
+        for rule in self._by_op[node.op]:
+            with coming_from(node.origin):
+                result = rule.apply(node)
+            if result is not None:
+                values = [result] if isinstance(result, Value) else result
+                assert [x.type for x in values] == [y.type for y in node.outputs], rule.apply.__name__
+                return values
+        return None
+
+
+def _identity(value: Value) -> Hashable:
+    return (value.type, value.data.tobytes()) if value.data is not None and value.size <= _SMALL else value

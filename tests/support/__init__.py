@@ -1,0 +1,1 @@
+"""Builders of small models, and the outside tools that judge them."""
