@@ -1,1 +1,1 @@
-"""From a framework's file to a TOSA graph: `SourceGraph`, the one import driver, and a folder per framework."""
+"""From a framework's file to a TOSA graph: the one import driver, and a folder per framework."""

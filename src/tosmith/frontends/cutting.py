@@ -63,7 +63,7 @@ def input_types(
         declared = graph.tensor(name).shape
         if declared is not None and not _fits(shape, declared):
             raise InputError(
-                f"--shape: input {name!r} is {format_shape(declared)}, which {format_shape(shape)} does not fit"
+                f"--shape: input {name!r} is {format_shape(declared)}, and cannot be {format_shape(shape)}"
             )
         named |= {dim: size for dim, size in zip(declared or (), shape, strict=False) if isinstance(dim, str)}
     types, faults = {}, []

@@ -1,4 +1,4 @@
-"""The one import driver: from a `SourceGraph` and its converters to a TOSA graph, or to all that blocks it."""
+"""The one import driver: from a `SourceGraph` to a TOSA graph, or to all that blocks it."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ class Converter:
         return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
     def check(self, node: SourceNode) -> None:
-        """Refuse a layer that the function's signature does not describe, so nothing is ignored by accident."""
+        """Refuse a layer that the function's signature does not describe, so that nothing is ignored."""
         kinds = {p.kind for p in self._parameters}
         if inspect.Parameter.VAR_KEYWORD not in kinds:
             for name in node.attrs:

@@ -175,7 +175,7 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Whatever its outputs and variables depend on. `witnesses` are by source tensor name, in source order."""
+    """Whatever its results depend on. `witnesses` are by source tensor name, in the source's order."""
 
     inputs: Mapping[str, Value]
     outputs: Mapping[str, Value]
@@ -210,7 +210,7 @@ class Graph:
             if stack[-1] in ordered or not waiting:
                 ordered.setdefault(stack.pop())
             else:
-                stack += sorted(reversed(waiting), key=lambda node: node.depth)
+                stack += sorted(waiting[::-1], key=lambda node: node.depth)
         return list(ordered)
 
     @cached_property

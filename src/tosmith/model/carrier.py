@@ -16,7 +16,7 @@ def checked(name: str, given: Any, spec: TensorSpec) -> Array:
     if given.shape != spec.shape or dtype != spec.dtype:
         remedy = f"; convert it with .astype('{spec.dtype}')" if given.shape == spec.shape else ""
         raise InputError(f"input {name!r} must be {spec}, and is {dtype}{format_shape(given.shape)}{remedy}")
-    return np.require(given, spec.dtype, "CAE")
+    return np.require(given, spec.dtype, ["C", "A", "E"])
 
 
 def to_carrier(name: str, array: Array, type: TensorType) -> Array:

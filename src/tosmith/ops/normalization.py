@@ -54,6 +54,6 @@ def normalized(x: Value, *, axes: Shape, epsilon: float, center: bool) -> Value:
 
 
 def normalize(x: Value, axes: Iterable[int], epsilon: float, center: bool = True) -> Value:
-    """To unit variance over `axes`: the core of layer, instance and group norm, or of RMS norm if not centred."""
+    """Unit variance over `axes`: the core of layer, instance and group norm, and uncentred of RMS norm."""
     chosen = tuple(sorted(normalize_axes(axes, x.rank)))
     return cast(normalized(_widened(x), axes=chosen, epsilon=float(epsilon), center=center), x.dtype)

@@ -40,8 +40,8 @@ def _if(condition: Array, *inputs: Array, then_graph: Graph, else_graph: Graph) 
 
 
 COND_IF = Op(
-    "COND_IF", 70, ("condition", "input_list"), (Param("then_graph", Kind.GRAPH), Param("else_graph", Kind.GRAPH)),
-    _if_types, _if, variadic=True,
+    "COND_IF", 70, ("condition", "input_list"),
+    (Param("then_graph", Kind.GRAPH), Param("else_graph", Kind.GRAPH)), _if_types, _if, variadic=True,
 )  # fmt: skip
 
 

@@ -158,7 +158,8 @@ def _rows(values: Array, indices: Array) -> tuple[Array, Array]:
 
 
 GATHER = Op(
-    "GATHER", 62, ("values", "indices"), (), _gather_type, lambda values, indices: values[_rows(values, indices)],
+    "GATHER", 62, ("values", "indices"), (), _gather_type,
+    lambda values, indices: values[_rows(values, indices)],
     {(dtype, I32, dtype): need for dtype, need in _NUMBERS.items()}, moves_data=True,
 )  # fmt: skip
 

@@ -87,7 +87,10 @@ def _average_pool(
 
 AVG_POOL2D = Op(
     "AVG_POOL2D", 2, ("input",),
-    (Param("input_zp", Kind.SCALAR, 0), Param("output_zp", Kind.SCALAR, 0), *_GEOMETRY, Param("acc_type", Kind.DTYPE)),
+    (
+        Param("input_zp", Kind.SCALAR, 0), Param("output_zp", Kind.SCALAR, 0), *_GEOMETRY,
+        Param("acc_type", Kind.DTYPE),
+    ),
     _pooled, _average_pool,
     {
         (I8, I8, I32): "int",
