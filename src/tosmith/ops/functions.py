@@ -1,1 +1,209 @@
-__all__: list[str] = []
+"""Functions of one element that TOSA lacks. The 16-bit floats are computed in float32."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec
+
+import numpy as np
+
+from tosmith.errors import require
+from tosmith.ir import DType, Operand, Value, tosa
+from tosmith.ops.division import divide, sqrt
+from tosmith.ops.elementwise import (
+    absolute,
+    binary,
+    cast,
+    equal,
+    greater,
+    less,
+    minimum,
+    not_equal,
+    relu,
+    where,
+)
+from tosmith.ops.shaping import aligned, broadcast_shapes, broadcast_to, full
+
+__all__ = [
+    "celu", "elu", "expm1", "in_float32", "log1p", "mish", "power", "round_half_even", "selu", "sign",
+    "softplus", "softsign",
+]  # fmt: skip
+
+Parameters = ParamSpec("Parameters")
+
+# Below this, exp(x) − 1 and log(1 + x) cancel, and a short series is exact to float32.
+_NEAR_ZERO = 0.125
+# Each squaring doubles the rounding error, so larger float exponents go to POW.
+_LARGEST_MULTIPLIED_EXPONENT = 16
+
+
+def in_float32(
+    function: Callable[Concatenate[Value, Parameters], Value],
+) -> Callable[Concatenate[Value, Parameters], Value]:
+    """Decorates a function of a float, so that a narrow one is rounded once and not after every step."""
+
+    @functools.wraps(function)
+    def widened(x: Value, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Value:
+        require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
+        return cast(function(cast(x, DType.FP32) if x.dtype.bits < 32 else x, *args, **kwargs), x.dtype)
+
+    return widened
+
+
+@in_float32
+def expm1(x: Value) -> Value:
+    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    return where(less(absolute(x), _NEAR_ZERO), series, tosa.EXP(x) - 1)
+
+
+@in_float32
+def log1p(x: Value) -> Value:
+    ratio = x * tosa.RECIPROCAL(x + 2)  # log(1 + x) = 2 artanh(ratio)
+    square = ratio * ratio
+    series = ratio * (2 + square * (2 / 3 + square * (2 / 5)))
+    return where(less(absolute(x), _NEAR_ZERO), series, tosa.LOG(x + 1))
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    return x if factor == 1 else x * factor
+
+
+@in_float32
+def elu(x: Value, alpha: float = 1.0) -> Value:
+    return where(less(x, 0), _scaled(expm1(x), alpha), x)
+
+
+@in_float32
+def selu(x: Value, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Value:
+    return elu(x, alpha) * gamma
+
+
+@in_float32
+def celu(x: Value, alpha: float = 1.0) -> Value:
+    require(alpha != 0, "alpha must not be 0")
+    return where(less(x, 0), _scaled(expm1(_scaled(x, 1 / alpha)), alpha), x)
+
+
+@in_float32
+def softplus(x: Value) -> Value:
+    """log(1 + eˣ), in a form that neither overflows nor rounds small results to 0."""
+    return relu(x) + log1p(tosa.EXP(-absolute(x)))
+
+
+@in_float32
+def softsign(x: Value) -> Value:
+    return divide(x, absolute(x) + 1)
+
+
+@in_float32
+def mish(x: Value) -> Value:
+    return x * tosa.TANH(softplus(x))
+
+
+def sign(x: Value) -> Value:
+    """−1, 0 or 1 in the type of `x`. NaN stays NaN."""
+    return where(greater(x, 0), 1, x if x.dtype.is_unsigned else where(less(x, 0), -1, x))
+
+
+def round_half_even(x: Value) -> Value:
+    below = tosa.FLOOR(x)
+    fraction = x - below
+    odd_tie = tosa.LOGICAL_AND(equal(fraction, 0.5), _is_not_even(below))
+    return where(tosa.LOGICAL_OR(greater(fraction, 0.5), odd_tie), tosa.CEIL(x), below)
+
+
+def _is_not_even(x: Value) -> Value:
+    return not_equal(tosa.FLOOR(x * 0.5) * 2, x)
+
+
+def power(a: Operand, b: Operand) -> Value:
+    """C's `pow`, for operands of one type. Integers wrap, and their negative powers truncate.
+
+    A constant exponent of ±0.5 is a square root, which differs from `pow` at −0 and −∞.
+    """
+    a, b = aligned(a, b)
+    require(a.dtype is b.dtype, f"the element types of {a.type} and {b.type} differ")
+    shape = broadcast_shapes(a.shape, b.shape)
+    if not math.prod(shape):
+        return full(shape, 0, a.dtype)
+    return broadcast_to(_float_power(a, b) if a.dtype.is_float else _integer_power(a, b), shape)
+
+
+def _only_number(x: Value) -> float | None:
+    """The number that fills a constant."""
+    if x.data is None or np.any(x.data != x.data.flat[0]):
+        return None
+    number: float = x.data.flat[0].item()
+    return number
+
+
+def _multiplied(x: Value, count: int) -> Value:
+    """x to a whole power, by squaring."""
+    if not count:
+        return full(x.shape, 1, x.dtype)
+    result = x
+    for bit in f"{count:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
+def _integer_power(a: Value, b: Value) -> Value:
+    exponent = _only_number(b)
+    if exponent is not None and exponent >= 0:
+        return _multiplied(a, int(exponent))
+    # Past 63 only the bases −1, 0 and 1 do not overflow, and for them only the parity counts.
+    parity = binary(tosa.BITWISE_AND, b, 1)
+    bits = where(less(b, 0), parity, minimum(b, parity + 62))
+    result, square = where(equal(parity, 0), 1, a), a
+    for bit in (2, 4, 8, 16, 32):
+        square = square * square
+        result = where(equal(binary(tosa.BITWISE_AND, bits, bit), 0), result, result * square)
+    is_fraction = binary(tosa.LOGICAL_AND, less(b, 0), not_equal(absolute(a), 1))
+    return where(is_fraction, 0, result)
+
+
+@in_float32
+def _float_power(a: Value, b: Value) -> Value:
+    b = cast(b, a.dtype)
+    exponent = _only_number(b)
+    if exponent == 0.5:
+        return sqrt(a)
+    if exponent == -0.5:
+        return tosa.RSQRT(a)
+    if exponent is not None and abs(exponent) <= _LARGEST_MULTIPLIED_EXPONENT and exponent % 1 == 0:
+        return _multiplied(tosa.RECIPROCAL(a) if exponent < 0 else a, int(abs(exponent)))
+    return _with_sign(_positive_power(absolute(a), b), a, b)
+
+
+def _positive_power(size: Value, b: Value) -> Value:
+    """POW sees only finite exponents and finite positive bases. The other cases are limits: 0, 1 or ∞."""
+    odd_base = tosa.LOGICAL_NOT(tosa.LOGICAL_AND(greater(size, 0), less(size, math.inf)))
+    odd_exponent = tosa.LOGICAL_NOT(less(absolute(b), math.inf))
+    result = tosa.POW(_replaced(size, odd_base, 1), _replaced(b, odd_exponent, 1))
+    limit = relu((size - 1) * b * math.inf)  # NaN for a NaN operand, and for the two cases below
+    limit = _replaced(limit, equal(b, 0), 1)
+    limit = _replaced(limit, _both(equal(size, 1), odd_exponent), 1)
+    return _replaced(result, binary(tosa.LOGICAL_OR, odd_base, odd_exponent), limit)
+
+
+def _with_sign(result: Value, a: Value, b: Value) -> Value:
+    is_whole = equal(tosa.FLOOR(b), b)
+    has_minus = tosa.LOGICAL_OR(less(a, 0), less(tosa.RECIPROCAL(a), 0))  # the second finds −0
+    result = _replaced(result, _both(has_minus, tosa.LOGICAL_AND(is_whole, _is_not_even(b))), -result)
+    is_negative = tosa.LOGICAL_AND(less(a, 0), greater(a, -math.inf))
+    return _replaced(result, _both(is_negative, tosa.LOGICAL_NOT(is_whole)), math.nan)
+
+
+# One operand of a power is usually a constant. These two leave out the guards that it makes needless.
+
+
+def _never(condition: Value) -> bool:
+    return condition.data is not None and not condition.data.any()
+
+
+def _both(first: Value, second: Value) -> Value:
+    return next(filter(_never, (first, second)), None) or tosa.LOGICAL_AND(first, second)
+
+
+def _replaced(x: Value, condition: Value, other: Operand) -> Value:
+    return x if _never(condition) else where(condition, other, x)

@@ -1,0 +1,26 @@
+"""ONNX: `read` parses a model, and a file for each family of operators converts its layers."""
+
+from onnx import defs
+
+from tosmith.errors import require
+from tosmith.frontends.onnx import convolution, normalization, pooling, resizing  # noqa: F401
+from tosmith.frontends.onnx.reader import read
+from tosmith.frontends.onnx.registry import REGISTRY
+from tosmith.frontends.registry import Converter
+from tosmith.frontends.source import SourceGraph, SourceNode
+
+__all__ = ["find_converter", "read"]
+
+_OLDEST_OPSET = 7
+
+
+def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
+    converter = REGISTRY.find(node)
+    if node.version < _OLDEST_OPSET and defs.has(node.op, _OLDEST_OPSET):
+        # An older model still converts where its operators did not change on the way to opset 7.
+        require(
+            defs.get_schema(node.op, _OLDEST_OPSET).since_version <= node.version,
+            f"it is of opset {node.version}, and tosmith converts {_OLDEST_OPSET} and later; "
+            "onnx.version_converter can upgrade the model",
+        )
+    return converter

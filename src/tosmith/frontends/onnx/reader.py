@@ -1,0 +1,130 @@
+"""From an ONNX file or `ModelProto` to a `SourceGraph`. It runs no checker and infers no shapes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
+from onnx.defs import onnx_opset_version
+from onnx.helper import get_attribute_value
+
+from tosmith.errors import FileError, require
+from tosmith.files import read_bytes
+from tosmith.frontends.onnx.tensors import Storage, declared, text
+from tosmith.frontends.source import SourceGraph, SourceNode
+
+# What other files are mistaken for ONNX, by the bytes at an offset.
+_IMPOSTORS = (
+    (4, b"TFL3", "a TFLite model; give it the suffix .tflite"),
+    (4, b"TOSA", "a TOSA file; give it the suffix .tosa"),
+    (4, b"ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"),
+    (0, b"version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"),
+    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"),
+    (0, b"<!DOCTYPE html", "a web page; download the raw file"),
+)
+
+
+def read(source: str | os.PathLike[str] | ModelProto) -> SourceGraph:
+    """`metadata` has `opsets` by domain ("" is ai.onnx), `ir_version`, and `functions` by operator."""
+    if isinstance(source, ModelProto):
+        model, storage = source, Storage(None)
+    else:
+        model, storage = _parse(Path(source)), Storage(Path(source))
+    for part, present in (("graph", model.HasField("graph")), ("opset", model.opset_import)):
+        if not present:
+            raise FileError(f"{storage.label} is truncated or is not an ONNX model: it has no {part}")
+    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    require(
+        opsets.get("", 0) <= onnx_opset_version(),
+        f"{storage.label} is of opset {opsets.get('')}, and the installed onnx package knows up to "
+        f"{onnx_opset_version()}; upgrade onnx and tosmith, or export with an older opset",
+    )
+    functions = {_qualified(f.domain, f.name, f.overload): f for f in model.functions}
+    metadata = {"opsets": opsets, "ir_version": model.ir_version, "functions": functions}
+    return _Reader(storage, metadata).graph(model.graph)
+
+
+def _parse(path: Path) -> ModelProto:
+    data = read_bytes(path)
+    for offset, magic, truth in _IMPOSTORS:
+        if data.startswith(magic, offset):
+            raise FileError(f"'{path}' is not an ONNX model: it is {truth}")
+    try:
+        return ModelProto.FromString(data)
+    except DecodeError:
+        raise FileError(f"'{path}' is truncated or is not an ONNX model: it does not parse") from None
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else text(name)
+
+
+def _qualified(domain: str, op: str, overload: str) -> str:
+    name = f"{_domain(domain)}.{text(op)}".removeprefix(".")
+    return f"{name}:{text(overload)}" if overload else name
+
+
+def _outer_names(graph: SourceGraph) -> list[str]:
+    """The tensors that a subgraph reads from the graphs around it."""
+    own = {*graph.inputs, *(name for node in graph.nodes for name in node.outputs)}
+    read = [*(name for node in graph.nodes for name in node.reads), *graph.outputs]
+    return [name for name in read if name not in own and graph.tensor(name).read is None]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    storage: Storage
+    metadata: Mapping[str, Any]
+
+    def graph(self, graph: GraphProto) -> SourceGraph:
+        stored = {text(tensor.name): self.storage.lazy(tensor) for tensor in graph.initializer}
+        stored |= {text(tensor.values.name): self.storage.lazy(tensor) for tensor in graph.sparse_initializer}
+        described = (*graph.value_info, *graph.output, *graph.input)
+        return SourceGraph(
+            "onnx",
+            [self.node(node) for node in graph.node],
+            {text(value.name): declared(value.type) for value in described} | stored,
+            [name for value in graph.input if (name := text(value.name)) not in stored],
+            [text(value.name) for value in graph.output],
+            metadata=self.metadata,
+        )
+
+    def node(self, proto: NodeProto) -> SourceNode:
+        outputs = [text(name) or None for name in proto.output]
+        node = SourceNode(
+            text(proto.name) or next(filter(None, outputs), ""),
+            _qualified(proto.domain, proto.op_type, proto.overload),
+            [text(name) or None for name in proto.input],
+            outputs,
+        )
+        domain = _domain(proto.domain)
+        # Exporters often leave a custom domain out of the list, and such domains start at 1.
+        version = self.metadata["opsets"].get(domain, 1 if domain else None)
+        if version is None:
+            raise FileError(f"{self.storage.label} is damaged: it names no opset for {node.layer}")
+        attrs = {text(attribute.name): self.attribute(node, attribute) for attribute in proto.attribute}
+        items = [item for value in attrs.values() for item in (value if type(value) is tuple else [value])]
+        captures = [name for item in items if isinstance(item, SourceGraph) for name in _outer_names(item)]
+        return replace(node, attrs=attrs, version=version, captures=tuple(dict.fromkeys(captures)))
+
+    def attribute(self, node: SourceNode, attribute: AttributeProto) -> Any:
+        if attribute.type == AttributeProto.UNDEFINED or attribute.ref_attr_name:
+            raise FileError(
+                f"{self.storage.label} is damaged: attribute {attribute.name!r} of {node.layer} has no value"
+            )
+        value = get_attribute_value(attribute)
+        return tuple(map(self.plain, value)) if isinstance(value, list) else self.plain(value)
+
+    def plain(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            return text(value)
+        if isinstance(value, TensorProto | SparseTensorProto):
+            return self.storage.array(value)
+        if isinstance(value, GraphProto):
+            return self.graph(value)
+        return declared(value) if isinstance(value, TypeProto) else value
