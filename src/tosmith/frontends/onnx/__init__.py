@@ -3,7 +3,19 @@
 from onnx import defs
 
 from tosmith.errors import require
-from tosmith.frontends.onnx import convolution, normalization, pooling, resizing  # noqa: F401
+from tosmith.frontends.onnx import (  # noqa: F401 (each registers its converters)
+    activations,
+    constants,
+    convolution,
+    elementwise,
+    indexing,
+    linalg,
+    normalization,
+    pooling,
+    reduction,
+    resizing,
+    shaping,
+)
 from tosmith.frontends.onnx.reader import read
 from tosmith.frontends.onnx.registry import REGISTRY
 from tosmith.frontends.registry import Converter

@@ -1,0 +1,110 @@
+"""The Reduce operators, ArgMax and ArgMin."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tosmith import ops
+from tosmith.frontends.context import static_ints
+from tosmith.frontends.onnx.registry import converts
+from tosmith.ir import DType, Value, tosa
+
+Axes = Sequence[int]
+# Reduces the axes to size 1.
+Reduction = Callable[[Value, Axes], Value]
+
+
+def _reduces(op: str, *, axes_input_since: int = 18) -> Callable[[Reduction], Reduction]:
+    """Registers both forms of an operator: with `axes` as an attribute, and as an input."""
+
+    def register(function: Reduction) -> Reduction:
+        @converts(op)
+        def by_attribute(x: Value, *, axes: Axes = (), keepdims: int = 1) -> Value:
+            chosen = ops.normalize_axes(axes or range(x.rank), x.rank)
+            reduced = ops.cast(function(x, chosen), x.dtype)
+            return reduced if keepdims else ops.squeeze(reduced, chosen)
+
+        @converts(op, since=axes_input_since)
+        def by_input(
+            x: Value, axes: Value | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+        ) -> Value:
+            chosen = static_ints(axes, "axes") if axes else []
+            if noop_with_empty_axes and not chosen:  # the squares, logarithms and the like still apply
+                return ops.cast(function(x, ()), x.dtype)
+            return by_attribute(x, axes=chosen, keepdims=keepdims)
+
+        return function
+
+    return register
+
+
+def _widened(x: Value) -> Value:
+    """Narrow floats overflow in a square or an exponential long before the result does."""
+    return ops.cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
+
+
+def _real(x: Value) -> Value:
+    return x if x.dtype is DType.FP64 else ops.cast(x, DType.FP32)
+
+
+@_reduces("ReduceSum", axes_input_since=13)
+def total(x: Value, axes: Axes) -> Value:
+    return ops.reduce_sum(x, axes, keepdims=True)
+
+
+@_reduces("ReduceMean")
+def mean(x: Value, axes: Axes) -> Value:
+    return ops.reduce_mean(x, axes, keepdims=True) if axes else x
+
+
+@_reduces("ReduceProd")
+def product(x: Value, axes: Axes) -> Value:
+    return ops.reduce(tosa.REDUCE_PRODUCT, _widened(x), axes, keepdims=True)
+
+
+@_reduces("ReduceMax")
+def largest(x: Value, axes: Axes) -> Value:
+    return ops.reduce(tosa.REDUCE_ANY if x.dtype is DType.BOOL else tosa.REDUCE_MAX, x, axes, keepdims=True)
+
+
+@_reduces("ReduceMin")
+def smallest(x: Value, axes: Axes) -> Value:
+    return ops.reduce(tosa.REDUCE_ALL if x.dtype is DType.BOOL else tosa.REDUCE_MIN, x, axes, keepdims=True)
+
+
+@_reduces("ReduceSumSquare")
+def sum_of_squares(x: Value, axes: Axes) -> Value:
+    x = _widened(x)
+    return total(x * x, axes)
+
+
+@_reduces("ReduceL1")
+def l1_norm(x: Value, axes: Axes) -> Value:
+    return total(ops.absolute(x), axes)
+
+
+@_reduces("ReduceL2")
+def l2_norm(x: Value, axes: Axes) -> Value:
+    return ops.sqrt(sum_of_squares(_real(x), axes))
+
+
+@_reduces("ReduceLogSum")
+def log_sum(x: Value, axes: Axes) -> Value:
+    return tosa.LOG(total(_real(x), axes))
+
+
+@_reduces("ReduceLogSumExp")
+def log_sum_exp(x: Value, axes: Axes) -> Value:
+    x = _real(x)
+    peak = largest(x, axes)
+    shift = ops.where(ops.less(ops.absolute(peak), math.inf), peak, 0)  # ∞ − ∞ would be NaN
+    return log_sum(tosa.EXP(x - shift), axes) + shift
+
+
+@converts("ArgMax")
+def arg_max(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+    return ops.cast(ops.arg_max(x, axis, bool(keepdims), bool(select_last_index)), DType.INT64)
+
+
+@converts("ArgMin")
+def arg_min(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+    return ops.cast(ops.arg_min(x, axis, bool(keepdims), bool(select_last_index)), DType.INT64)
