@@ -8,6 +8,7 @@ from tosmith.ops.functions import *  # noqa: F403
 from tosmith.ops.indexing import *  # noqa: F403
 from tosmith.ops.linalg import *  # noqa: F403
 from tosmith.ops.normalization import *  # noqa: F403
+from tosmith.ops.padding import *  # noqa: F403
 from tosmith.ops.pooling import *  # noqa: F403
 from tosmith.ops.reduction import *  # noqa: F403
 from tosmith.ops.resizing import *  # noqa: F403

@@ -1,0 +1,42 @@
+"""Padding with a tensor's own elements."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from tosmith.errors import require
+from tosmith.ir import Array, DType, Level, Value, constant
+from tosmith.ops.indexing import gather
+from tosmith.ops.shaping import concat, narrow, pad, reverse, tile
+
+__all__ = ["pad_with"]
+
+_MODES = ("reflect", "symmetric", "edge", "wrap")
+
+
+def pad_with(x: Value, widths: Sequence[tuple[int, int]], mode: str) -> Value:
+    """NumPy's `pad` in one of its modes reflect, symmetric, edge and wrap. Negative widths crop first."""
+    require(mode in _MODES, f"the mode must be one of {', '.join(_MODES)}, and is {mode!r}")
+    x = pad(x, [(min(before, 0), min(after, 0)) for before, after in widths])
+    for axis, pair in enumerate(widths):
+        size, before, after = x.shape[axis], max(pair[0], 0), max(pair[1], 0)
+        if before or after:
+            require(size, f"axis {axis} has no elements to pad with")
+            require(4 * (before + after) <= Level.BYTES, f"the pads {list(pair)} make a tensor above 2 GiB")
+            sources = np.pad(np.arange(size, dtype=np.int32), (before, after), cast(Any, mode))
+            runs = (sources[:before], sources[before : before + size], sources[before + size :])
+            x = concat([_picked(x, axis, run) for run in runs if run.size], axis)
+    return x
+
+
+def _picked(x: Value, axis: int, indices: Array) -> Value:
+    """A gather, but as a slice wherever it is one: more targets take that, and it is faster."""
+    steps = set(np.unique(np.diff(indices)).tolist())
+    if steps == {0}:
+        multiples = [len(indices) if k == axis else 1 for k in range(x.rank)]
+        return tile(narrow(x, axis, int(indices[0]), 1), multiples)
+    if steps in (set(), {1}, {-1}):
+        run = narrow(x, axis, int(indices.min()), len(indices))
+        return reverse(run, axis) if steps == {-1} else run
+    return gather(x, constant(indices, DType.INT32), axis)
