@@ -28,6 +28,11 @@ class Source:
     find_converter: FindConverter
 
 
+def is_tosa(source: Any) -> bool:
+    """Whether this is a file that holds TOSA already, and so has no `Source`."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in formats.READABLE
+
+
 def read_source(source: Any) -> Source:
     """Each frontend's package has `read(path or model)` and `find_converter(node, graph)`."""
     if isinstance(source, str | os.PathLike):
@@ -58,12 +63,13 @@ def load(
     """
     sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
     starts, ends = _names(start_at), _names(end_at)
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in formats.READABLE:
+    if is_tosa(source):
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
         return Model(passes.optimize(graph), inputs, outputs)
     read = read_source(source)
     imported = import_graph(read.graph, read.find_converter, sized, starts, ends)
-    return Model(passes.optimize(imported.graph), imported.inputs, imported.outputs, imported.notes)
+    graph = passes.optimize(imported.graph)
+    return Model(graph, imported.inputs, imported.outputs, imported.notes, read.graph.aliases)
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

@@ -22,7 +22,9 @@ class Model:
         inputs: Mapping[str, TensorSpec],
         outputs: Mapping[str, TensorSpec],
         notes: Sequence[str] = (),
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
+        self._aliases = dict(aliases or {})  # other names that flags accept, such as signature keys
         all_notes = list(notes)
         self._graph = graph  # with composites, and the source's types and ranks
         self._legal = passes.legalize(graph, notes=all_notes)
