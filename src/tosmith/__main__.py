@@ -1,0 +1,3 @@
+from tosmith.cli import main
+
+main()

@@ -1,0 +1,58 @@
+"""The command line: parse, call the library, print.
+
+Each command is a file, and imports the library inside its function, so that `--help` answers at once.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from tosmith.cli import console, convert, demo, inspect, run, verify
+from tosmith.errors import TosmithError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # rich takes longer to import than all the rest
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (demo.demo, convert.convert, inspect.inspect, run.run, verify.verify):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        console.say(f"tosmith {version('tosmith')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tosmith(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn ONNX and TFLite models into pure TOSA 1.0, check them against the source, and run them.
+
+    \b
+    Example:
+      tosmith convert net.onnx -o net.tosa
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
+    try:
+        app(arguments, prog_name="tosmith")
+    except (TosmithError, OSError) as error:
+        console.fail(str(error))
+    except MemoryError:
+        console.fail("out of memory")

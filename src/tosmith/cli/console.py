@@ -1,0 +1,56 @@
+"""Results go to standard output, notes and errors to standard error. Users' text stays text."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+
+def say(*lines: str) -> None:
+    print(*map(_printable, lines), sep="\n", flush=True)
+
+
+def note(*notes: str) -> None:
+    for text in notes:
+        print(f"note: {_printable(text)}", file=sys.stderr)
+
+
+def fail(message: str) -> NoReturn:
+    print("error: " + "\n".join(map(_printable, message.split("\n"))), file=sys.stderr)
+    sys.exit(1)
+
+
+def table(title: str, rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns under a title. Nothing is cut short or wrapped, so names can be copied."""
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say(title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells))
+
+
+def document(content: Mapping[str, Any]) -> None:
+    """One JSON document. JSON has no NaN or infinity, so those become null."""
+    print(json.dumps(_finite(content), indent=2, allow_nan=False), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return counted(count, "byte")
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,109 @@
+"""The arguments and options that commands share."""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tosmith.cli import console
+
+if TYPE_CHECKING:
+    from tosmith.images import PictureOptions
+    from tosmith.model import Model
+
+
+class ChannelAxis(StrEnum):
+    FIRST = "first"
+    LAST = "last"
+
+
+def _known_engine(name: str) -> str:
+    from tosmith.engines import ENGINES
+
+    if name not in ENGINES:
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(ENGINES)}")
+    return name
+
+
+def _option(flag: str, metavar: str, help: str, **settings: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, **settings)
+
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite or .tosa file.")]
+Shapes = Annotated[
+    list[str] | None, _option("--shape", "NAME=1,3,224,224", "Fix an input's unknown dimensions. Repeatable.")
+]
+StartAt = Annotated[
+    list[str] | None, _option("--start-at", "TENSOR", "Make this tensor an input. Repeatable.")
+]
+EndAt = Annotated[list[str] | None, _option("--end-at", "TENSOR", "Make this tensor an output. Repeatable.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
+
+Engine = Annotated[
+    str, _option("--engine", "NAME", "cpu (compiled code) or reference (NumPy).", callback=_known_engine)
+]
+Threads = Annotated[int, _option("--threads", "N", "Threads for the cpu engine.", min=1)]
+
+Inputs = Annotated[
+    list[str] | None,
+    _option("--input", "[NAME=]FILE", "An .npy file, an .npz file by input name, or a picture. Repeatable."),
+]
+Mean = Annotated[
+    str | None, _option("--mean", "M[,M,M]", "A picture becomes (pixel - mean) / std, with pixels of 0-255.")
+]
+Std = Annotated[str | None, _option("--std", "S[,S,S]", "See --mean. One number, or one for each channel.")]
+Channels = Annotated[
+    ChannelAxis | None,
+    typer.Option("--channels", help="Where a picture's channels are, if the shape allows both."),
+]
+
+
+def selection(
+    shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None
+) -> dict[str, Any]:
+    """The keyword arguments of `tosmith.load`."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name, dims in map(_shape, shape or ()):
+        if shapes.setdefault(name, dims) != dims:
+            raise typer.BadParameter(f"{name!r} is given two shapes", param_hint="--shape")
+    return {"shapes": shapes, "start_at": start_at, "end_at": end_at}
+
+
+def load(path: Path, shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None) -> Model:
+    import tosmith
+
+    selected = selection(shape, start_at, end_at)
+    model = tosmith.load(path, **selected)
+    console.note(*model.notes)
+    return model
+
+
+def picture_options(mean: str | None, std: str | None, channels: ChannelAxis | None) -> PictureOptions:
+    from tosmith.images import PictureOptions
+
+    channels_first = None if channels is None else channels is ChannelAxis.FIRST
+    return PictureOptions(_numbers(mean, "--mean"), _numbers(std, "--std"), channels_first)
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, dims = text.rpartition("=")  # the name may hold '=', and the sizes cannot
+    sizes = _items(dims, ",xX×")
+    if not name or not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes):
+        raise typer.BadParameter(f"{text!r} is not of the form NAME=1,3,224,224", param_hint="--shape")
+    return name, tuple(map(int, sizes))
+
+
+def _numbers(text: str | None, flag: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, _items(text or "", ",")))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not of the form 127.5 or 1,2,3", param_hint=flag) from None
+
+
+def _items(text: str, separators: str) -> list[str]:
+    bare = text.strip("[]() ").removesuffix(",")
+    return re.split(rf"\s*[{separators}]\s*|\s+", bare) if bare else []

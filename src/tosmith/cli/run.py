@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tosmith.cli import console, options
+
+if TYPE_CHECKING:
+    from tosmith.data import Ranking
+    from tosmith.summary import Statistics
+
+
+def run(
+    model: options.ModelFile,
+    inputs: options.Inputs = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="An .npz file by output name, an .npy file or a picture."
+        ),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Class names, one a line: print the top five.")
+    ] = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    channels: options.Channels = None,
+    engine: options.Engine = "cpu",
+    threads: options.Threads = 1,
+    shape: options.Shapes = None,
+    start_at: options.StartAt = None,
+    end_at: options.EndAt = None,
+    json: options.Json = False,
+) -> None:
+    """Run a model on arrays or pictures.
+
+    A picture is resized and laid out for the model. Without -o or --labels, each output is summarized.
+
+    \b
+    Examples:
+      tosmith run net.tosa --input x=x.npy -o results.npz
+      tosmith run net.tflite --input cat.jpg --mean 127.5 --std 127.5 --labels labels.txt
+    """
+    import tosmith
+    from tosmith import data
+    from tosmith.summary import statistics
+
+    pictures = options.picture_options(mean, std, channels)
+    loaded = options.load(model, shape, start_at, end_at)
+    given = data.read_inputs(inputs or [], loaded, pictures)
+    console.note(*given.notes)
+    if output:
+        data.check_destination(output, [model, *given.files, *filter(None, [labels])])
+    write = data.output_writer(output, loaded.outputs, pictures.channels_first) if output else None
+    classes = data.read_labels(labels, loaded.outputs) if labels else None
+
+    results = tosmith.compile(loaded, engine, threads).run(given.arrays)
+
+    if write:
+        console.note(*write(results))
+    rankings = classes.rank(results) if classes else []
+    if json:
+        outputs = [asdict(statistics(name, array)) for name, array in results.items()]
+        console.document({"outputs": outputs, "rankings": [asdict(ranking) for ranking in rankings]})
+        return
+    for ranking in rankings:
+        _show_ranking(ranking)
+    if output:
+        console.say(f"wrote {output}")
+    elif not rankings:
+        console.table("outputs", [_row(statistics(name, array)) for name, array in results.items()])
+
+
+def _show_ranking(ranking: Ranking) -> None:
+    title = ranking.output if ranking.row is None else f"{ranking.output}, row {ranking.row}"
+    console.table(title, [(f"{guess.score:9.4f}", f"{guess.index:4}", guess.label) for guess in ranking.top])
+
+
+def _row(output: Statistics) -> tuple[str, str, str]:
+    if output.values is not None:
+        text = " ".join(f"{value:.6g}" if isinstance(value, float) else str(value) for value in output.values)
+    else:
+        text = f"min {output.min:.6g}  mean {output.mean:.6g}  max {output.max:.6g}"
+        text += f"  ({output.not_finite:,} NaN or infinite)" if output.not_finite else ""
+    return output.name, output.type, text

@@ -1,0 +1,10 @@
+"""The files around a run: inputs, outputs and labels."""
+
+from tosmith.data.inputs import Inputs, read_inputs
+from tosmith.data.labels import Guess, Labels, Ranking, read_labels
+from tosmith.data.outputs import check_destination, output_writer
+
+__all__ = [
+    "Guess", "Inputs", "Labels", "Ranking", "check_destination", "output_writer", "read_inputs",
+    "read_labels",
+]  # fmt: skip

@@ -1,0 +1,97 @@
+"""From `[NAME=]FILE` arguments to an array for each input of a model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from tosmith import images
+from tosmith.data import arrays
+from tosmith.data.fitting import fit_array, fit_picture
+from tosmith.errors import InputError
+from tosmith.ir import Array
+from tosmith.model import Model
+
+
+@dataclass(frozen=True)
+class Inputs:
+    arrays: dict[str, Array]
+    files: list[Path]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Given:
+    name: str | None
+    path: Path
+    content: Array | Image.Image
+
+
+def read_inputs(arguments: Sequence[str], model: Model, pictures: images.PictureOptions) -> Inputs:
+    """Files without a name go to the inputs that are left, in the model's order."""
+    names = {alias: name for alias, name in model._aliases.items() if name in model.inputs}
+    names |= {name: name for name in model.inputs}
+    given = [item for argument in arguments for item in _read(*_split(argument, names, model), names, model)]
+    by_input = _assign(given, model)
+    if pictures.normalizes and not any(isinstance(item.content, Image.Image) for item in given):
+        raise InputError("--mean and --std apply to pictures, and no --input is one")
+
+    fitted, notes = {}, []
+    for name, spec in model.inputs.items():
+        item, what = by_input[name], f"input {name!r} (from '{by_input[name].path}')"
+        steps = ["matched by order"] if item.name is None and len(model.inputs) > 1 else []
+        if isinstance(item.content, Image.Image):
+            fitted[name] = fit_picture(item.content, spec, pictures, what, steps)
+        else:
+            fitted[name] = fit_array(item.content, spec, what, steps)
+        if steps:
+            notes.append(f"{what}: {', '.join(steps)}")
+    return Inputs(fitted, [item.path for item in given], notes)
+
+
+def _split(argument: str, names: dict[str, str], model: Model) -> tuple[str | None, Path]:
+    """Both a name and a path may hold '=', so the model's own names decide where one ends."""
+    for name in sorted(names, key=len, reverse=True):
+        if argument.startswith(f"{name}="):
+            return names[name], Path(os.path.expanduser(argument[len(name) + 1 :]))
+    if "=" in argument and not os.path.exists(argument):
+        raise InputError(f"the model has no input {argument.rpartition('=')[0]!r}; {_wanted(model)}")
+    return None, Path(argument)
+
+
+def _read(name: str | None, path: Path, names: dict[str, str], model: Model) -> list[_Given]:
+    suffix = path.suffix.lower()
+    if suffix != ".npz":
+        return [_Given(name, path, arrays.read_npy(path) if suffix == ".npy" else images.read(path))]
+    entries = arrays.read_npz(path)
+    if name is not None:
+        keys = list(entries) if len(entries) == 1 else [key for key in entries if names.get(key) == name]
+        if not keys:
+            raise InputError(f"'{path}' has no array {name!r}; it has {', '.join(map(repr, entries))}")
+        return [_Given(name, path, entries[keys[0]])]
+    if stray := [key for key in entries if key not in names]:
+        raise InputError(f"'{path}' holds {stray[0]!r}, and the model has no such input; {_wanted(model)}")
+    return [_Given(names[key], path, array) for key, array in entries.items()]
+
+
+def _assign(given: list[_Given], model: Model) -> dict[str, _Given]:
+    by_input: dict[str, _Given] = {}
+    for item in sorted(given, key=lambda item: item.name is None):
+        left = (name for name in model.inputs if name not in by_input)
+        name = next(left, None) if item.name is None else item.name
+        if name is None:
+            raise InputError(f"no input is left for '{item.path}'; {_wanted(model)}")
+        if name in by_input:
+            raise InputError(f"input {name!r} is given twice: by '{by_input[name].path}' and '{item.path}'")
+        by_input[name] = item
+    if missing := [name for name in model.inputs if name not in by_input]:
+        raise InputError(f"input {missing[0]!r} is missing: give it with --input NAME=FILE; {_wanted(model)}")
+    return by_input
+
+
+def _wanted(model: Model) -> str:
+    return "the inputs are " + (
+        ", ".join(f"{name!r} ({spec})" for name, spec in model.inputs.items()) or "none"
+    )

@@ -1,0 +1,70 @@
+"""From a model's results to a file. What cannot be written is refused before the model runs."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosmith import images
+from tosmith.data import arrays
+from tosmith.errors import FileError
+from tosmith.ir import Array, DType, TensorSpec
+
+# Writes the results, and returns notes on what it changed.
+Writer = Callable[[Mapping[str, Array]], list[str]]
+
+# What an .npy file would store as raw bytes, and a type that holds the same values.
+_WIDENED: dict[np.dtype[Any], np.dtype[Any]] = {
+    DType.INT4.numpy: np.dtype(np.int8),
+    **{dtype.numpy: np.dtype(np.float32) for dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)},
+}
+
+
+def check_destination(path: Path, sources: Iterable[Path]) -> None:
+    """Refuse a path that is one of `sources`, by whatever name or link."""
+    if os.path.isdir(path):
+        raise FileError(f"cannot write '{path}': it is a folder")
+    if not os.path.isdir(path.parent):
+        raise FileError(f"cannot write '{path}': there is no folder '{path.parent}'")
+    for source in sources:
+        if os.path.exists(path) and os.path.exists(source) and path.samefile(source):
+            raise FileError(f"cannot write '{path}': it would replace '{source}', which this command reads")
+
+
+def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: bool | None = None) -> Writer:
+    """The suffix picks the format: .npz by output name, or .npy or a picture for a single output."""
+    suffix = path.suffix.lower()
+    if suffix not in (".npz", ".npy") and not images.writable_format(path):
+        raise FileError(f"cannot tell a format from the suffix of '{path}'; use .npz, .npy, .png or .jpg")
+    if suffix != ".npz" and len(specs) != 1:
+        raise FileError(
+            f"'{path}' can hold one output, and the model has {len(specs)}: {', '.join(map(repr, specs))}; "
+            "write an .npz file, or pick one with --end-at"
+        )
+    if suffix in (".npz", ".npy"):
+        return partial(_write_arrays, path)
+    ((name, spec),) = specs.items()
+    return partial(_write_picture, path, images.Layout.of(spec.shape, channels_first, f"output {name!r}"))
+
+
+def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
+    stored = {name: y.astype(_WIDENED.get(y.dtype, y.dtype), copy=False) for name, y in results.items()}
+    if path.suffix.lower() == ".npz":
+        arrays.write_npz(path, stored)
+    else:
+        arrays.write_npy(path, *stored.values())
+    return [
+        f"output {name!r} is written as {stored[name].dtype}, since NumPy's files have no {y.dtype}"
+        for name, y in results.items()
+        if y.dtype in _WIDENED
+    ]
+
+
+def _write_picture(path: Path, layout: images.Layout, results: Mapping[str, Array]) -> list[str]:
+    ((name, array),) = results.items()
+    steps = [f"read as {layout.axes}"]
+    images.write(path, images.to_bytes(layout.pixels(array), steps))
+    return [f"output {name!r}: {', '.join(steps)}"]

@@ -1,0 +1,81 @@
+"""How far a tensor is from what the source's runtime gives, and whether that is too far."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosmith.errors import InputError
+from tosmith.ir import Array, DType, Graph, format_shape
+
+_FLOAT32_TOLERANCE = 1e-4  # for float64 too, which TOSA computes in float32
+_COARSER_TOLERANCES = {DType.FP16: 1e-2, DType.BF16: 5e-2, DType.FP8E4M3: 0.13, DType.FP8E5M2: 0.26}
+# The runtimes' sigmoid and tanh are right to a few float32 steps of 1, however small the result is.
+_NOISE = 4 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float may be off by `relative` × its tensor's largest finite value, or by `absolute`."""
+
+    relative: float
+    absolute: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.relative < math.inf:
+            raise InputError(f"the tolerance must be finite and not negative, and is {self.relative}")
+
+    @staticmethod
+    def suited_to(graph: Graph) -> "Tolerance":
+        """By the coarsest float type that the graph computes in."""
+        dtypes = {y.dtype for node in graph.walk() for y in node.outputs}
+        coarser = [_COARSER_TOLERANCES[dtype] for dtype in dtypes if dtype in _COARSER_TOLERANCES]
+        return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`error` is the largest difference between elements, and `scale` the source's largest finite value."""
+
+    tensor: str
+    passed: bool
+    error: float
+    allowed: float
+    scale: float
+    mismatch: str | None = None  # a difference that has no size: of type, shape, or where NaN stands
+
+    @property
+    def severity(self) -> tuple[bool, float]:
+        return not self.passed, self.error
+
+    def __str__(self) -> str:
+        if self.mismatch:
+            return self.mismatch
+        if not self.error:
+            return "equal"
+        return (
+            f"off by up to {self.error:.3g} on values up to {self.scale:.3g}; {self.allowed:.3g} is allowed"
+        )
+
+
+def compare(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        ours, theirs = (f"{array.dtype}{format_shape(array.shape)}" for array in (got, want))
+        return Difference(name, False, math.inf, 0.0, 0.0, f"{ours}, where the source gives {theirs}")
+    is_float = DType.of(want.dtype).is_float
+    a, b = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
+    finite = np.isfinite(a) & np.isfinite(b)
+    scale = float(np.abs(b[np.isfinite(b)]).max(initial=0))
+    allowed = max(tolerance.relative * scale, tolerance.absolute) if is_float else 0.0
+    misplaced = np.flatnonzero(~(finite | (a == b) | (np.isnan(a) & np.isnan(b))))
+    if misplaced.size:
+        first = misplaced[0]
+        place = format_shape(tuple(map(int, np.unravel_index(first, want.shape))))
+        mismatch = (
+            f"{a[first]:.6g} at {place}, where the source gives {b[first]:.6g} "
+            f"(NaN or infinity differs in {misplaced.size:,} of {want.size:,} places)"
+        )
+        return Difference(name, False, math.inf, allowed, scale, mismatch)
+    error = float(np.abs(a[finite] - b[finite]).max(initial=0))
+    passed = error <= allowed if is_float else np.array_equal(got, want)
+    return Difference(name, passed, error, allowed, scale)

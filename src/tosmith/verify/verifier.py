@@ -1,0 +1,130 @@
+"""Runs a conversion and its source on the same inputs."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tosmith.errors import InputError, TosmithError
+from tosmith.ir import TensorSpec
+from tosmith.model import Model, compile, load
+from tosmith.model.loading import is_tosa, read_source
+from tosmith.verify.comparison import Difference, Tolerance, compare
+from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
+from tosmith.verify.report import Divergence, Report
+from tosmith.verify.runtimes import Arrays, Part, Runtime
+from tosmith.verify.samples import random_trial
+
+
+class Verifier:
+    """Checks `converted`, a .tosa file, or else a fresh conversion. The rest is as for `tosmith.load`.
+
+    `model` is the fresh conversion, whose inputs `check` takes.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        converted: str | os.PathLike[str] | None = None,
+        *,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        start_at: Iterable[str] | None = None,
+        end_at: Iterable[str] | None = None,
+    ) -> None:
+        if is_tosa(source):
+            raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
+        if converted is not None and not is_tosa(converted):
+            raise InputError(f"the converted model must be a .tosa file, and is '{converted}'")
+        graph = read_source(source).graph
+        saved = None if converted is None else load(converted)
+        # The file remembers the sizes that it was converted with.
+        remembered = {
+            name: spec.shape
+            for name, spec in (saved.inputs if saved else {}).items()
+            if name in graph.inputs and not graph.tensor(name).static_type and not (shapes or start_at)
+        }
+        self.model = load(source, shapes=shapes or remembered, start_at=start_at, end_at=end_at)
+        self.notes = list(self.model.notes)
+        self._checked = saved or self.model
+        self._input_names = _paired("inputs", self.model.inputs, self._checked.inputs, self.notes)
+        self._output_names = _paired("outputs", self.model.outputs, self._checked.outputs, self.notes)
+        self._runtime = Runtime(Part(source, graph, self.model.inputs, list(self.model.outputs)))
+
+    def check(
+        self,
+        inputs: Sequence[Arrays] | None = None,
+        *,
+        samples: int = 3,
+        seed: int = 0,
+        tolerance: float | None = None,
+        engine: str = "cpu",
+        threads: int = 1,
+    ) -> Report:
+        """On `inputs`, or else on random `samples`. A model's state runs on from one sample to the next."""
+        if (samples if inputs is None else len(inputs)) < 1:
+            raise InputError("verify needs at least one sample")
+        limit = Tolerance.suited_to(self.model._graph) if tolerance is None else Tolerance(tolerance)
+        if inputs is None:
+            inputs, expected = random_trial(self.model, self._runtime, samples, seed)
+        else:
+            expected = self._runtime.run(inputs, list(self.model.outputs))
+        by_sample = [
+            [compare(name, got[own], want[name], limit) for name, own in self._output_names.items()]
+            for got, want in zip(self._run(self._checked, inputs, engine, threads), expected, strict=True)
+        ]
+        by_output = list(zip(*by_sample, strict=True))
+        worst = [max(differences, key=lambda difference: difference.severity) for differences in by_output]
+        report = Report(self._runtime.name, len(inputs), worst, _weak_evidence(by_output, limit))
+        if report.passed:
+            return report
+        failed = next(k for k, row in enumerate(by_sample) if not all(output.passed for output in row))
+        history = inputs[0 if self.model._graph.variables else failed : failed + 1]
+        try:
+            return replace(report, divergence=self._locate(history, limit, engine, threads))
+        except TosmithError as error:
+            return replace(report, unlocated=str(error))
+
+    def _run(self, model: Model, samples: Sequence[Arrays], engine: str, threads: int) -> Iterator[Arrays]:
+        session = compile(model, engine, threads)
+        for sample in samples:
+            yield session.run({self._input_names[name]: array for name, array in sample.items()})
+
+    def _locate(self, samples: Sequence[Arrays], limit: Tolerance, engine: str, threads: int) -> Divergence:
+        checked = self._checked
+        if checked is self.model:
+            graph, candidates = checked._graph, own_witnesses(checked)
+        else:
+            graph, candidates = checked._legal, matching_witnesses(self.model, checked)
+
+        def run(probe: Model) -> Arrays:
+            return list(self._run(probe, samples, engine, threads))[-1]
+
+        return first_divergence(graph, candidates, self._runtime, samples, run, checked.inputs, limit)
+
+
+def _paired(
+    side: str, source: Mapping[str, TensorSpec], converted: Mapping[str, TensorSpec], notes: list[str]
+) -> dict[str, str]:
+    """The converted model's name for each of the source's. Another tool's file may have its own names."""
+    by_name = source.keys() == converted.keys()
+    pairs = dict(zip(source, source if by_name else converted, strict=False))
+    if len(source) != len(converted) or any(str(source[a]) != str(converted[b]) for a, b in pairs.items()):
+        ours, theirs = (", ".join(f"{n!r} ({spec})" for n, spec in s.items()) for s in (converted, source))
+        raise InputError(
+            f"the converted model's {side} are {ours}, and the source's are {theirs}\n"
+            "  give the --shape, --start-at and --end-at that it was converted with"
+        )
+    if not by_name:
+        notes.append(f"the converted model's {side} have other names, and are matched by order")
+    return pairs
+
+
+def _weak_evidence(by_output: Sequence[Sequence[Difference]], limit: Tolerance) -> list[str]:
+    """An output that is all NaN, all zero or tiny would pass whatever the layers before it did."""
+    return [
+        f"output {differences[0].tensor!r} has no finite value above {scale:.3g} on these inputs, so its "
+        "agreement says little; try real data with --input"
+        for differences in by_output
+        if all(difference.passed for difference in differences)
+        and (scale := max(difference.scale for difference in differences)) <= 100 * limit.absolute
+    ]
