@@ -1,19 +1,43 @@
 """Reading and writing TOSA graphs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from tosmith.ir import Graph, Shape, TensorSpec
+from tosmith import files
+from tosmith.errors import ConversionError, FileError
+from tosmith.formats import tosa_file
+from tosmith.formats.flatten import flatten
+from tosmith.formats.mlir_writer import write_mlir
+from tosmith.formats.tosa_file import Specs, load
+from tosmith.ir import Graph, Level
 
+__all__ = ["READABLE", "WRITABLE", "Specs", "load", "save"]
+
+
+def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+    files.write_bytes(path, write_mlir(flatten(graph), graph.inputs, graph.outputs))
+
+
+_SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs], None]] = {
+    ".tosa": tosa_file.save,
+    ".mlir": _save_mlir,
+}
 READABLE = (".tosa",)
-Specs = Mapping[str, TensorSpec]
+WRITABLE = tuple(_SAVERS)
 
 
 def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
-    raise NotImplementedError
-
-
-def load(
-    path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
-) -> tuple[Graph, Specs, Specs]:
-    raise NotImplementedError
+    """Write a graph that the verifier accepts, in the format that the suffix names."""
+    saver = _SAVERS.get(path.suffix.lower())
+    if saver is None:
+        raise FileError(
+            f"cannot tell the format of '{path}' from its suffix; tosmith writes {', '.join(WRITABLE)}"
+        )
+    for role, specs, flag in (("input", inputs, "--start-at"), ("output", outputs, "--end-at")):
+        for name, spec in specs.items():
+            if 0 in spec.shape or len(spec.shape) > Level.RANK:
+                rule = "no empty tensors" if 0 in spec.shape else f"no tensors above rank {Level.RANK}"
+                raise ConversionError(
+                    f"{role} {name!r} is {spec}, and a TOSA file has {rule}\n  to leave it out, use {flag}"
+                )
+    saver(path, graph, inputs, outputs)
