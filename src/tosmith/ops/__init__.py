@@ -10,6 +10,7 @@ from tosmith.ops.linalg import *  # noqa: F403
 from tosmith.ops.normalization import *  # noqa: F403
 from tosmith.ops.padding import *  # noqa: F403
 from tosmith.ops.pooling import *  # noqa: F403
+from tosmith.ops.rearranging import *  # noqa: F403
 from tosmith.ops.reduction import *  # noqa: F403
 from tosmith.ops.resizing import *  # noqa: F403
 from tosmith.ops.shaping import *  # noqa: F403

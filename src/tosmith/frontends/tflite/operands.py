@@ -1,0 +1,44 @@
+"""Operands and options that several families of operators share."""
+
+from tosmith import ops
+from tosmith.errors import require
+from tosmith.frontends.context import static_ints
+from tosmith.frontends.tflite.source import DTYPES
+from tosmith.ir import DType, Value
+
+_ACTIVATION_RANGES = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+
+
+def activated(x: Value, function: str) -> Value:
+    """The schema also lists TANH and SIGN_BIT, which LiteRT's kernels skip or reject."""
+    if function == "NONE":
+        return x
+    require(
+        function in _ACTIVATION_RANGES,
+        f"a fused activation must be {', '.join(_ACTIVATION_RANGES)} or NONE, and is {function}",
+    )
+    return ops.clamp(x, *_ACTIVATION_RANGES[function])
+
+
+def floats(x: Value, what: str = "the input", rank: int | None = None) -> Value:
+    require(x.dtype.is_float, f"{what} must be a float, and is {x.type}")
+    require(rank in (None, x.rank), f"{what} must have rank {rank}, and is {x.type}")
+    return x
+
+
+def index_dtype(name: str) -> DType:
+    require(name in ("INT32", "INT64"), f"the output type must be INT32 or INT64, and is {name}")
+    return DTYPES[name]
+
+
+def static_int(value: Value, what: str) -> int:
+    require(value.size == 1, f"{what} must be one number, and is {value.type}")
+    return static_ints(value, what)[0]
+
+
+def static_pairs(value: Value, what: str) -> list[tuple[int, int]]:
+    """(before, after) for each axis."""
+    numbers = static_ints(value, what)
+    require(value.shape[1:] == (2,) or not numbers, f"{what} must be a list of pairs, and is {value.type}")
+    require(min(numbers, default=0) >= 0, f"{what} must not be negative, and is {numbers}")
+    return list(zip(numbers[::2], numbers[1::2], strict=True))

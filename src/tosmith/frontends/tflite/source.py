@@ -1,0 +1,48 @@
+"""What a TFLite file says of its tensors and operators beyond what all frameworks say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tosmith.frontends.source import SourceNode, SourceTensor
+from tosmith.ir import Array, DType, Shape
+
+DTYPES = {
+    "FLOAT32": DType.FP32, "FLOAT16": DType.FP16, "BFLOAT16": DType.BF16, "FLOAT64": DType.FP64,
+    "FLOAT8_E4M3FN": DType.FP8E4M3, "FLOAT8_E5M2": DType.FP8E5M2, "BOOL": DType.BOOL,
+    "INT4": DType.INT4, "INT8": DType.INT8, "INT16": DType.INT16, "INT32": DType.INT32, "INT64": DType.INT64,
+    "UINT8": DType.UINT8, "UINT16": DType.UINT16, "UINT32": DType.UINT32, "UINT64": DType.UINT64,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class SparseLevel:
+    """One dimension of a sparse tensor: all of `dense_size` indices, or compressed rows."""
+
+    dense_size: int
+    segments: Array | None = None
+    indices: Array | None = None
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """The stored `values` of a sparse constant, and where they belong. Nothing here is checked yet."""
+
+    values: Array
+    traversal_order: Sequence[int]
+    block_map: Sequence[int]
+    levels: Sequence[SparseLevel]
+
+
+@dataclass(frozen=True)
+class TfliteTensor(SourceTensor):
+    stored_shape: Shape = ()  # for the sizes that the inputs had when the file was written
+    is_variable: bool = False  # state that an operator, such as an LSTM, updates in place
+    sparsity: Sparsity | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TfliteNode(SourceNode):
+    """A custom operator's options are the bytes in its attribute `custom_options`."""
+
+    builtin_code: int = 0
+    intermediates: Sequence[str] = ()  # tensors that only carry the quantization of inner results

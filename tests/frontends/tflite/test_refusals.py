@@ -1,0 +1,80 @@
+"""What has no TOSA form is refused by name, with the rule."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from support.tflite_models import Net, single_op
+
+import tosmith
+from tosmith.errors import ConversionError
+
+X = np.zeros((1, 4, 4, 2), np.float32)
+STRIDES = {"stride_h": 1, "stride_w": 1}
+CASES = [
+    ("WHERE", [X], {}, "its output size depends on the data"),
+    ("NON_MAX_SUPPRESSION_V5", [X], {}, "how many boxes"),
+    ("TFLite_Detection_PostProcess", [X], {}, "how many boxes"),
+    ("RANDOM_UNIFORM", [X], {}, "random numbers"),
+    ("MyOwnOperator", [X], {}, "no converter"),
+    ("ADD", [X, X], {"fused_activation_function": "TANH"}, "fused activation .* is TANH"),
+    ("RESHAPE", [X, np.int32([32])], {"fed": (0, 1)}, "the shape comes from input 'x1'"),
+    ("CONV_2D", [X, X], {}, r"strides \[0, 0\] .* must be positive"),
+    ("CONV_2D", [X, X], {"padding": 7, **STRIDES}, "must be SAME or VALID, and is Padding 7"),
+    ("CONV_2D", [X.astype(np.int8), X.astype(np.int8)], STRIDES, "must be a float"),
+    ("TRANSPOSE_CONV", [[1, 9, 9, 1], X, X], {"fed": (2,), **STRIDES}, r"shape \[1, 9, 9, 1\] does not fit"),
+    (
+        "RESIZE_BILINEAR",
+        [X, [2, 2]],
+        {"align_corners": True, "half_pixel_centers": True},
+        "exclude each other",
+    ),
+    ("RESIZE_NEAREST_NEIGHBOR", [X, [2**30, 2**30]], {}, "2 GiB"),
+    ("SLICE", [X, [0, 3, 0, 0], [1, 2, 4, 2]], {}, "do not fit"),
+    ("STRIDED_SLICE", [X, [0, 3], [1, 2], [1, 1]], {"offset": True}, "offset 2 from 3 does not fit"),
+    ("STRIDED_SLICE", [X, [5], [6], [1]], {"shrink_axis_mask": 1}, "index 5 is outside"),
+    ("SPLIT", [1, X], {"fed": (1,), "num_splits": 2**30}, "declares 1073741824 outputs"),
+    ("PAD", [X, [[0, 0], [0, -1], [0, 0], [0, 0]]], {}, "must not be negative"),
+    ("RANGE", [0, 2**31 - 1, 1], {"fed": ()}, "a range may have"),
+]
+
+
+@pytest.mark.parametrize(("op", "inputs", "options", "reason"), CASES, ids=[case[0] for case in CASES])
+def test_refusal_names_the_layer_and_the_rule(tmp_path, op, inputs, options, reason):
+    path, _ = single_op(tmp_path, op, *inputs, **options)
+    with pytest.raises(ConversionError, match=f"{op} 't.*{reason}"):
+        tosmith.load(path)
+
+
+@pytest.mark.parametrize("op", ["ADD", "FULLY_CONNECTED"])
+def test_quantized_tensors_are_never_taken_for_plain_numbers(tmp_path, op):
+    net = Net()
+    x = net.input("x", [2, 2], np.int8, scale=0.5) if op == "ADD" else net.input("x", [2, 2])
+    y = net.op(op, x, net.constant(np.ones((2, 2), np.int8), scale=0.1))
+    with pytest.raises(ConversionError, match="quantized tensors"):
+        tosmith.load(net.save(tmp_path, y))
+
+
+def test_sparse_weights_are_never_taken_for_dense_ones(tmp_path):
+    net = Net()
+    weight = net.constant(np.ones((2, 2), np.float32), "w", sparsity=schema.SparsityParametersT())
+    with pytest.raises(ConversionError, match="'w' is sparse"):
+        tosmith.load(net.save(tmp_path, net.op("FULLY_CONNECTED", net.input("x", [1, 2]), weight)))
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"), [({"type": "STRING"}, "is string"), ({"external_buffer": 1}, "in another file")]
+)
+def test_tensors_that_cannot_be_read_are_named(tmp_path, fields, reason):
+    net = Net()
+    y = net.op("GATHER", net.tensor("table", [3], **fields), net.input("x", [1], np.int32))
+    with pytest.raises(ConversionError, match=f"'table' .*{reason}"):
+        tosmith.load(net.save(tmp_path, y))
+
+
+def test_an_option_from_a_newer_schema_is_not_ignored(tmp_path):
+    net = Net()
+    y = net.op("MUL", net.input("x", [2]), 2.0)
+    net.graph.operators[0].builtinOptions = options = schema.AddOptionsT()  # MUL's options, and one more
+    options.potScaleInt16 = False
+    with pytest.raises(ConversionError, match="attribute 'field 1' is not supported"):
+        tosmith.load(net.save(tmp_path, y))
