@@ -68,8 +68,9 @@ class Sampling:
         scaled = np.asarray(k * real(1 / self.scale) if self.by_step else k / scale)
         if self.coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
             return scaled
-        if self.coordinates == "half_pixel_symmetric":
-            scaled = scaled + real(self.size / 2) * (1 - self.count / (scale * self.size))
+        if self.coordinates == "half_pixel_symmetric":  # ONNX Runtime rounds this sum only once
+            shift = real(self.size / 2) * (1 - self.count / (scale * self.size))
+            return np.asarray(shift + k.astype(np.float64) / scale - 0.5, real)
         return scaled - 0.5
 
     def outside(self) -> Array:
