@@ -161,6 +161,11 @@ def test_convolutions_and_pools(check, normal, padding, seed):
     check("CONV_3D_TRANSPOSE", [2, 7, 8, 9, 3], normal(d, h, w, 3, 2), x, normal(3), fed=(2,), **solid)
 
 
+@pytest.mark.parametrize("op", ["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"])
+def test_a_pool_may_be_far_larger_than_its_input(check, normal, op):
+    check(op, normal(1, 5, 4, 2), filter_height=30000, filter_width=8, stride_h=2, stride_w=1, padding="SAME")
+
+
 @pytest.mark.parametrize(("corners", "centers"), list(itertools.product([False, True], repeat=2)))
 def test_resize(check, normal, rng, corners, centers):
     flags = {"align_corners": corners, "half_pixel_centers": centers}

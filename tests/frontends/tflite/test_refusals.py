@@ -57,7 +57,7 @@ def test_quantized_tensors_are_never_taken_for_plain_numbers(tmp_path, op):
 def test_sparse_weights_are_never_taken_for_dense_ones(tmp_path):
     net = Net()
     weight = net.constant(np.ones((2, 2), np.float32), "w", sparsity=schema.SparsityParametersT())
-    with pytest.raises(ConversionError, match="'w' is sparse"):
+    with pytest.raises(ConversionError, match="reads a sparse tensor"):
         tosmith.load(net.save(tmp_path, net.op("FULLY_CONNECTED", net.input("x", [1, 2]), weight)))
 
 

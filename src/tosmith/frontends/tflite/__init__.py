@@ -24,9 +24,8 @@ def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
     if node.op in REGISTRY.refusals:  # that reason holds whatever the tensors are
         return REGISTRY.find(node)
     tensors = {name: graph.tensor(name) for name in (*node.inputs, *node.outputs) if name}
-    for name, tensor in tensors.items():
-        sparse = isinstance(tensor, TfliteTensor) and tensor.sparsity
-        require(not sparse, f"tensor {name!r} is sparse, and tosmith converts only dense tensors")
+    sparse = any(isinstance(tensor, TfliteTensor) and tensor.sparsity for tensor in tensors.values())
+    require(not sparse, "it reads a sparse tensor, and tosmith converts only dense ones")
     quantized = any(tensor.quantization for tensor in tensors.values())
     converter = quantized_converter(node, graph) if quantized else REGISTRY.find(node)
     for name, tensor in tensors.items():

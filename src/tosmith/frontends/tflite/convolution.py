@@ -181,8 +181,11 @@ def _pool(op: str, function: Callable[..., Value]) -> None:
         filter_width: int,
         fused_activation_function: str,
     ) -> Value:
-        kernel, strides = (filter_height, filter_width), (stride_h, stride_w)
-        pads = _pads(padding, floats(x, rank=4).shape[1:3], kernel, strides, (1, 1))
+        sizes = floats(x, rank=4).shape[1:3]
+        kernel, strides = [filter_height, filter_width], [stride_h, stride_w]
+        if padding == "SAME":  # at this length, every window already holds the whole axis
+            kernel = [min(taps, 2 * size - 1) for taps, size in zip(kernel, sizes, strict=True)]
+        pads = _pads(padding, sizes, kernel, strides, (1, 1))
         return activated(function(x, kernel=kernel, strides=strides, pads=pads), fused_activation_function)
 
 
