@@ -115,7 +115,7 @@ def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> V
 
 
 def _largest_finite(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.numpy).max)
+    return float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
 
 
 def _cast(x: Value, dtype: DType, saturate: int, round_mode: str) -> Value:
@@ -152,7 +152,7 @@ def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Value
     fixed_low, fixed_high = _fixed(low), _fixed(high)
     if (low is None or fixed_low is not None) and (high is None or fixed_high is not None):
         return clip_by_attributes(x, min=fixed_low, max=fixed_high)
-    x = x if low and high else clip_by_attributes(x)
+    x = clip_by_attributes(x, min=-math.inf if low else None, max=math.inf if high else None)
     x = ops.maximum(x, ops.reshape(low, ())) if low else x
     return ops.minimum(x, ops.reshape(high, ())) if high else x
 

@@ -54,10 +54,12 @@ def _parse(path: Path) -> ModelProto:
     for offset, magic, truth in _IMPOSTORS:
         if data.startswith(magic, offset):
             raise FileError(f"'{path}' is not an ONNX model: it is {truth}")
+    model = ModelProto()
     try:
-        return ModelProto.FromString(data)
+        model.ParseFromString(data)
     except DecodeError:
         raise FileError(f"'{path}' is truncated or is not an ONNX model: it does not parse") from None
+    return model
 
 
 def _domain(name: str) -> str:

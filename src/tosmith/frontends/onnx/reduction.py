@@ -84,7 +84,7 @@ def l1_norm(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceL2")
 def l2_norm(x: Value, axes: Axes) -> Value:
-    return ops.sqrt(sum_of_squares(_real(x), axes))
+    return ops.square_root(sum_of_squares(_real(x), axes), exact=x.dtype.is_integer)  # integers truncate it
 
 
 @_reduces("ReduceLogSum")

@@ -33,7 +33,7 @@ _DTYPES: dict[int, DType] = {
     TensorProto.FLOAT: DType.FP32,
     TensorProto.DOUBLE: DType.FP64,
 }
-_TYPE_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items()}
+_TYPE_NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items()}
 
 
 def _type_name(code: int) -> str:
