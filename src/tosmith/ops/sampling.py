@@ -1,6 +1,7 @@
 """Where a resize reads along one axis, and whether TOSA's RESIZE can read the same places."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -15,12 +16,14 @@ COORDINATES = (
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
     "tf_half_pixel_for_nn", "tf_crop_and_resize",
 )  # fmt: skip
-ROUNDINGS = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+ROUNDINGS: dict[str, Callable[[Array, float], Array]] = {
+    "round_prefer_floor": lambda at, slack: np.ceil(at - 0.5 - slack),
+    "round_prefer_ceil": lambda at, slack: np.floor(at + 0.5 + slack),
+    "floor": lambda at, _: np.floor(at),
+    "ceil": lambda at, _: np.ceil(at),
 }
+# ONNX Runtime takes what is this close to a half for a half.
+_TIE_SLACK = 1e-6
 _LARGEST_NUMERATOR = 2048
 # A scale that was stored as a float32 places samples no better than this share of the axis.
 _SCALE_PRECISION = 2.0**-22
@@ -71,7 +74,7 @@ class Sampling:
         if self.coordinates == "half_pixel_symmetric":  # ONNX Runtime rounds this sum only once
             shift = real(self.size / 2) * (1 - self.count / (scale * self.size))
             return np.asarray(shift + k.astype(np.float64) / scale - 0.5, real)
-        return scaled - 0.5
+        return np.asarray(scaled - 0.5)
 
     def outside(self) -> Array:
         """Which outputs a region of interest puts beyond the input."""
@@ -80,7 +83,8 @@ class Sampling:
 
     def nearest(self, rounding: str) -> Array:
         """The runtimes place samples in float32, and at a tie its rounding error chooses the element."""
-        at = ROUNDINGS[rounding](self.positions(np.float32).astype(np.float64))
+        slack = 0 if self.by_step else _TIE_SLACK
+        at = ROUNDINGS[rounding](self.positions(np.float32).astype(np.float64), slack)
         return np.asarray(np.clip(at, 0, self.size - 1), np.int64)
 
     def taps(self, cubic_a: float | None, antialias: bool, exclude_outside: bool) -> tuple[Array, Array]:

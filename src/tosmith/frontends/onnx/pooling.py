@@ -1,6 +1,7 @@
 """The windowed and the global pools."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -74,7 +75,22 @@ def average_pool(
         count_pads=bool(count_include_pad),
         **window,
     )
+    if ceil_mode and count_include_pad and max(window["dilations"]) > 1:
+        # Without dilation, PyTorch settles that what lies beyond the pads is not counted.
+        require(
+            all(map(operator.le, y.shape[1:-1], _whole_windows(x, kernel_shape, window))),
+            "with count_include_pad, ONNX's own tests and ONNX Runtime divide differently where ceil_mode "
+            "makes a dilated window overhang the pads; use larger pads instead of ceil_mode",
+        )
     return channels_first(y)
+
+
+def _whole_windows(x: Value, kernel: Ints, window: Geometry) -> tuple[int, ...]:
+    """How many fit inside the padded input, along each spatial axis."""
+    axes = zip(x.shape[2:], kernel, window["strides"], window["dilations"], window["pads"], strict=True)
+    return tuple(
+        (size + sum(pads) - (taps - 1) * gap - 1) // stride + 1 for size, taps, stride, gap, pads in axes
+    )
 
 
 @ops.in_float32
