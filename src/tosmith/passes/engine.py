@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from tosmith.errors import ConversionError
 from tosmith.ir import Graph, Node, Op, Value, Witness, coming_from, current_origin, tosa
+from tosmith.passes.axes import keeps_order
 
 Replacement = Value | Sequence[Value] | None
 
@@ -47,9 +48,12 @@ def absorbing(*earlier: Node) -> AbstractContextManager[None]:
     return coming_from(origin)
 
 
-def apply_rules(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    """One sweep from inputs to outputs, nested graphs too. What a rule emits is rewritten in its turn."""
-    sweep = _Sweep(rules, graph.uses)
+def apply_rules(graph: Graph, rules: Sequence[Rule], at: Callable[[Node], bool] = lambda _: True) -> Graph:
+    """One sweep from inputs to outputs, nested graphs too. What a rule emits is rewritten in its turn.
+
+    `at` picks the nodes of `graph` at which the rules are tried.
+    """
+    sweep = _Sweep(rules, at, graph.uses)
     token = _uses.set(sweep.uses)
     try:
         for node in graph.nodes:
@@ -64,30 +68,33 @@ def with_live_witnesses(graph: Graph, new: Callable[[Value], Value]) -> Graph:
     result = replace(graph, witnesses={}).substitute(new)
     witnesses = {}
     for name, witness in graph.witnesses.items():
-        if (
-            moved := _through_dead_nodes(replace(witness, value=new(witness.value)), result.uses)
-        ) is not None:
+        if moved := _through_dead_nodes(witness, new(witness.value), result.uses):
             witnesses[name] = moved
     final = replace(result, witnesses=witnesses)
     vars(final).update(nodes=result.nodes, uses=result.uses)  # the same nodes: no need to sort them again
     return final
 
 
-def _through_dead_nodes(witness: Witness, live: Counter[Value]) -> Witness | None:
-    value, perms = witness.value, witness.perms
+def _through_dead_nodes(witness: Witness, value: Value, live: Counter[Value]) -> Witness | None:
+    perms = witness.perms
+    if perms is not None and len(perms) != value.rank:
+        return None
     while value not in live:
         if node := value.made_by(tosa.TRANSPOSE):
             inner = node.attrs["perms"]
             perms = inner if perms is None else tuple(inner[axis] for axis in perms)
-        elif perms is not None or not (node := value.made_by(tosa.RESHAPE)):
+        elif (node := value.made_by(tosa.RESHAPE)) and (perms is None or keeps_order(value.shape, perms)):
+            perms = None
+        else:
             return None
         value = node.input
-    return replace(witness, value=value, perms=perms) if value.node else None
+    return Witness(value, witness.spec, witness.origin, perms) if value.node else None
 
 
 class _Sweep:
-    def __init__(self, rules: Sequence[Rule], old_uses: Counter[Value]) -> None:
+    def __init__(self, rules: Sequence[Rule], at: Callable[[Node], bool], old_uses: Counter[Value]) -> None:
         self.rules = rules
+        self.at = at
         self.old_uses = old_uses
         self.uses: Counter[Value] = Counter()
         self.settled: dict[Value, Value] = {}
@@ -97,6 +104,7 @@ class _Sweep:
     def settle(self, root: Node) -> None:
         """With an explicit stack, because rewrites can cascade along a whole model."""
         stack: list[tuple[Node, Sequence[Value] | None]] = [(root, None)]
+        rewriting = self.at(root)
         while stack:
             node, replacement = stack.pop()
             if node.outputs[0] in self.settled:
@@ -107,30 +115,32 @@ class _Sweep:
                 self.settled.update(
                     zip(node.outputs, (self.settled.get(x, x) for x in replacement), strict=True)
                 )
-            elif (replacement := self._step(node)) is not None:
+            elif (replacement := self._step(node, rewriting)) is not None:
                 stack.append((node, replacement))
             else:
                 self.settled.update((value, value) for value in node.outputs)
         for value in root.outputs:
-            self.uses[self.settled[value]] += self.old_uses[value]
+            new = self.settled[value]
+            bypassed = any(self.settled.get(x) is new for x in root.inputs)
+            self.uses[new] += self.old_uses[value] - bypassed
 
     def _unsettled(self, values: Iterable[Value]) -> list[Node]:
         return [value.node for value in values if value.node and value not in self.settled]
 
-    def _step(self, node: Node) -> Sequence[Value] | None:
+    def _step(self, node: Node, rewriting: bool) -> Sequence[Value] | None:
         inputs = tuple(self.settled.get(x, x) for x in node.inputs)
         try:
             if inputs != node.inputs or (
                 all(x.data is not None for x in inputs) and node.output in self.old_uses
             ):
                 return node.remake(*inputs)
-            replacement = self._first_replacement(node)
+            replacement = self._first_replacement(node) if rewriting else None
         except ConversionError as error:
             raise ConversionError(f"{node.origin}: {error}") from None
         if replacement is not None:
             return replacement
         if node.subgraphs:
-            bodies = {name: apply_rules(body, self.rules) for name, body in node.subgraphs.items()}
+            bodies = {name: apply_rules(body, self.rules, self.at) for name, body in node.subgraphs.items()}
             outputs = node.remake(*inputs, **bodies)
             self.settled.update((value, value) for value in outputs)
             return outputs

@@ -1,0 +1,60 @@
+"""Casts that TOSA lacks, as casts that it has."""
+
+from tosmith import ops
+from tosmith.errors import require
+from tosmith.ir import DType, Node, Value, tosa
+from tosmith.passes.carriers import SIGNED, carrier
+from tosmith.passes.engine import rewrite
+
+_BOOL, _I32, _F32 = DType.BOOL, DType.INT32, DType.FP32
+
+
+def convert(x: Value, dtype: DType) -> Value:
+    """TOSA's own CAST: floats round and saturate, and integers wrap."""
+    return x if x.dtype is dtype else tosa.CAST(x, dtype=dtype)
+
+
+def cast_is_carried(source: DType, target: DType) -> bool:
+    """Whether the cast between the two carriers, if they differ, does the same."""
+    extends = target.is_float or (target.bits > source.bits and source.bits < 32)
+    if (source in SIGNED and extends) or (source.is_float and target.is_unsigned):
+        return False
+    pair = carrier(source), carrier(target)
+    return pair in tosa.CAST.types or (pair[0] is pair[1] and source is not target)
+
+
+@rewrite(tosa.CAST)
+def cast_in_steps(node: Node) -> Value | None:
+    """cast(x, t) → cast(y, t), for a y of int8, int32 or float32 with the same values"""
+    x, source, target = node.input, node.input.dtype, node.output.dtype
+    if cast_is_carried(source, target):
+        return None
+    if source is target:
+        return x
+    require(not {source, target} & {DType.INT4, DType.INT48}, f"TOSA cannot cast {source} to {target}")
+    if source in SIGNED:
+        return convert(_from_unsigned(x), target)
+    if source is _BOOL:
+        return convert(convert(x, DType.INT8), target)
+    if target is _BOOL:
+        return ops.not_equal(x, 0)
+    if target.is_unsigned:
+        return convert(_to_unsigned(convert(x, _F32), target), target)
+    return convert(convert(x, _F32), target)
+
+
+def _from_unsigned(x: Value) -> Value:
+    bits = convert(convert(x, SIGNED[x.dtype]), _I32)
+    if x.dtype.bits < 32:
+        return ops.binary(tosa.BITWISE_AND, bits, x.dtype.highest)
+    high, low = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, bits, 16), ops.binary(tosa.BITWISE_AND, bits, 0xFFFF)
+    return convert(high, _F32) * 65536.0 + convert(low, _F32)
+
+
+def _to_unsigned(x: Value, target: DType) -> Value:
+    """The int32 with the bits of the saturated result."""
+    small = convert(ops.clamp(x, 0, target.highest), _I32)
+    if target is not DType.UINT32:
+        return small
+    large = ops.binary(tosa.BITWISE_XOR, convert(x - 2.0**31, _I32), _I32.lowest)
+    return ops.where(ops.greater_equal(x, 2.0**31), large, small)
