@@ -103,7 +103,8 @@ class Scope:
             raise ConversionError(f"its inputs or attributes are malformed ({error!r})") from error
         results = produced if isinstance(produced, list | tuple) else [produced]
         for k, name in enumerate(node.outputs):
-            if name is not None:
+            # A cut may make one output of a layer an input, and still need the layer for another.
+            if name is not None and (self.depth or name not in self.run.inputs):
                 require(k < len(results) and results[k] is not None, f"its output {k} is not supported")
                 self.values[name] = results[k]
 
