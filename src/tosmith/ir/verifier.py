@@ -2,10 +2,10 @@
 
 from tosmith.errors import ConversionError, require
 from tosmith.ir.composite import Composite
-from tosmith.ir.graph import Graph, Node, Value
+from tosmith.ir.graph import Graph, Node, Value, constant
 from tosmith.ir.operator import Level
 from tosmith.ir.operators.layout import STORABLE
-from tosmith.ir.types import DType, TensorType
+from tosmith.ir.types import DType
 
 VARIABLE_TYPES = {DType.INT8: "int", DType.FP16: "fp", DType.FP32: "fp"}
 _PROFILES = {"int": "PRO-INT", "fp": "PRO-FP"}
@@ -34,7 +34,7 @@ def _check_graph(graph: Graph, nesting: int, needs: set[str], faults: list[str])
     for role, values in (("input", graph.inputs), ("output", graph.outputs)):
         for name, value in values.items():
             try:
-                needs.add(_check_tensor(value.type))
+                needs.add(_check_tensor(value))
             except ConversionError as error:
                 faults.append(f"{role} {name!r}: {error}")
     for name, variable in graph.variables.items():
@@ -60,28 +60,37 @@ def _is_foreign(value: Value, arguments: set[Value]) -> bool:
     return value.node is None and value.data is None and value not in arguments
 
 
-def _check_tensor(type: TensorType) -> str:
+def _check_tensor(value: Value) -> str:
+    type = value.type
     require(type.dtype in STORABLE, f"TOSA has no {type.dtype}")
     require(type.size, f"TOSA has no empty tensors, and this is {type}")
     require(type.rank <= Level.RANK, f"level 8K allows rank {Level.RANK}, and this is {type}")
     require(type.size * type.dtype.bits // 8 <= Level.BYTES, f"level 8K ends at 2 GiB, and this is {type}")
+    if type.dtype is DType.INT4 and value.data is not None:
+        require(not (value.data == -8).any(), "TOSA's int4 is from -7 to 7, and a constant holds -8")
     return STORABLE[type.dtype]
 
 
 def _check_node(node: Node, nesting: int) -> list[str]:
     op = node.op
     require(not isinstance(op, Composite), "it has not been dissolved into TOSA operators")
-    needs = [_check_tensor(value.type) for value in (*node.inputs, *node.outputs)]
+    needs = [_check_tensor(value) for value in (*node.inputs, *node.outputs)]
     count = max(len(node.inputs) - len(op.operands) + 1, len(node.outputs))
     require(count <= Level.LIST, f"level 8K allows lists of {Level.LIST} tensors, and this has {count}")
     if op.limits:
         op.limits(node)
     if node.subgraphs:
-        require(nesting < Level.NESTING, f"level 8K allows control flow {Level.NESTING} deep")
+        # Arm's validator counts the main graph as one level.
+        require(
+            nesting + 1 < Level.NESTING, f"level 8K allows graphs {Level.NESTING} deep, the main one included"
+        )
         return [*needs, "controlflow"]
     signature = op.signature(node)
     if signature not in op.types:
         raise ConversionError(f"it is not defined for the types {', '.join(map(str, signature))}")
+    for name in ("pad_const", "min_val", "max_val"):
+        if name in node.attrs:
+            constant(node.attrs[name], node.input.dtype)  # refuses a number that the type cannot hold
     rounding = node.attrs.get("rounding_mode", "SINGLE_ROUND")
     if rounding != "SINGLE_ROUND":
         needs.append(rounding.replace("_", "").lower())
