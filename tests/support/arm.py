@@ -13,6 +13,8 @@ _TARGET = (
     "specification_version=1.0 level=8k profiles=pro_int,pro_fp "
     "extensions=int16,int4,bf16,fp8e4m3,fp8e5m2,fft,variable,controlflow,doubleround,inexactround"
 )
+# The reference model takes only NumPy's own types, and looks at nothing but their bytes.
+_STAND_INS = {"uint8": np.int8, "bfloat16": np.int16, "float8_e4m3fn": np.int8, "float8_e5m2": np.int8}
 _RUNNER = """
 import pickle, sys
 from tosa_tools import tosa_reference_model as model
@@ -57,10 +59,12 @@ def validate_mlir(path):
 
 
 def run_reference_model(path, arrays):
-    """The outputs of a .tosa file, in its order and types. Inputs go as the file carries them."""
+    """The outputs of a .tosa file, in its order and types. Inputs go as the file carries them.
+
+    Outputs of bfloat16 and float8 come as raw elements, to `.view`. Those of int4 and int48 come empty.
+    """
     exchange = Path(path).with_suffix(".arm.pickle")
-    carried = {np.dtype(np.uint8): np.int8}
-    arrays = [np.array(x, order="C").view(carried.get(x.dtype, x.dtype)) for x in arrays]
+    arrays = [np.array(x, order="C").view(_STAND_INS.get(x.dtype.name, x.dtype)) for x in arrays]
     exchange.write_bytes(pickle.dumps((Path(path).read_bytes(), arrays)))
     call(sys.executable, "-c", _RUNNER, exchange)
     return pickle.loads(exchange.read_bytes())

@@ -200,7 +200,7 @@ class _Assembler:
 
     def _subgraph(self, name: str) -> Graph:
         require(name in self.nested, f"the file has no graph {name!r}")
-        require(self.nesting < Level.NESTING, f"level 8K allows control flow {Level.NESTING} deep")
+        require(self.nesting < Level.NESTING, f"level 8K allows graphs {Level.NESTING} deep")
         self.block_uses[name] += 1
         require(
             self.block_uses[name] <= _MOST_USES_OF_A_BLOCK,
