@@ -49,7 +49,9 @@ ILLEGAL = {
         unary(F32, (1, 1, 2, 1), lambda x: convolve(x, two_taps(), acc_type=DType.FP16)), "not defined",
     ),
     "int64": (unary(DType.INT64, (2,), tosa.ABS), "TOSA has no int64"),
-    "rank 7": (unary(F32, (1,), lambda x: tosa.RESHAPE(tosa.RESHAPE(x, shape=(1,) * 7), shape=())), "allows rank 6"),
+    "rank 7": (
+        unary(F32, (1,), lambda x: tosa.RESHAPE(tosa.RESHAPE(x, shape=(1,) * 7), shape=())), "allows rank 6",
+    ),
     "2 GiB": (unary(F32, (2**29,), tosa.ABS), "ends at 2 GiB"),
     "kernel": (unary(F32, (1, 1, 8193, 1), lambda x: pool(x, kernel=8193)), "a kernel up to 8192"),
     "stride": (unary(F32, (1, 1, 8194, 1), lambda x: pool(x, stride=8193)), "a stride up to 8192"),
