@@ -27,7 +27,8 @@ def verify(
             metavar="T",
             min=0,
             help="The largest error allowed in a float tensor, as a share of its largest value. "
-            "By default it suits the element type: 1e-4 for float32.",
+            "By default it suits the element type: 1e-4 for float32, and up to ten times that "
+            "where the source itself is sensitive to rounding.",
         ),
     ] = None,
     mean: options.Mean = None,

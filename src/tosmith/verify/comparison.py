@@ -12,6 +12,10 @@ _FLOAT32_TOLERANCE = 1e-4  # for float64 too, which TOSA computes in float32
 _COARSER_TOLERANCES = {DType.FP16: 1e-2, DType.BF16: 5e-2, DType.FP8E4M3: 0.13, DType.FP8E5M2: 0.26}
 # The runtimes' sigmoid and tanh are right to a few float32 steps of 1, however small the result is.
 _NOISE = 4 * float(np.finfo(np.float32).eps)
+# Some models magnify rounding. A tensor that moves when the source's inputs are nudged may be off by
+# a multiple of that movement, but never by more than a multiple of the tolerance.
+_TIMES_MOVEMENT = 20
+_MOST_LENIENCE = 10
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Tolerance:
 
     relative: float
     absolute: float = 0.0
+    lenient: bool = False  # towards tensors that the source itself computes unsteadily
 
     def __post_init__(self) -> None:
         if not 0 <= self.relative < math.inf:
@@ -30,7 +35,11 @@ class Tolerance:
         """By the coarsest float type that the graph computes in."""
         dtypes = {y.dtype for node in graph.walk() for y in node.outputs}
         coarser = [_COARSER_TOLERANCES[dtype] for dtype in dtypes if dtype in _COARSER_TOLERANCES]
-        return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE)
+        return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE, lenient=True)
+
+    def allowed(self, scale: float, movement: float) -> float:
+        usual = self.relative * scale
+        return max(usual, self.absolute, min(_TIMES_MOVEMENT * movement, _MOST_LENIENCE * usual))
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,19 @@ class Difference:
         )
 
 
-def compare(name: str, got: Array, want: Array, tolerance: Tolerance) -> Difference:
+def compare(
+    name: str, got: Array, want: Array, tolerance: Tolerance, nudged: Array | None = None
+) -> Difference:
+    """`nudged` is what the source gives when its inputs change by a few rounding steps."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         ours, theirs = (f"{array.dtype}{format_shape(array.shape)}" for array in (got, want))
         return Difference(name, False, math.inf, 0.0, 0.0, f"{ours}, where the source gives {theirs}")
     is_float = DType.of(want.dtype).is_float
     a, b = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    finite = np.isfinite(a) & np.isfinite(b)
     scale = float(np.abs(b[np.isfinite(b)]).max(initial=0))
-    allowed = max(tolerance.relative * scale, tolerance.absolute) if is_float else 0.0
+    movement = 0.0 if nudged is None or nudged.shape != want.shape else _distance(nudged, want)
+    allowed = tolerance.allowed(scale, movement) if is_float else 0.0
+    finite = np.isfinite(a) & np.isfinite(b)
     misplaced = np.flatnonzero(~(finite | (a == b) | (np.isnan(a) & np.isnan(b))))
     if misplaced.size:
         first = misplaced[0]
@@ -76,6 +89,11 @@ def compare(name: str, got: Array, want: Array, tolerance: Tolerance) -> Differe
             f"(NaN or infinity differs in {misplaced.size:,} of {want.size:,} places)"
         )
         return Difference(name, False, math.inf, allowed, scale, mismatch)
-    error = float(np.abs(a[finite] - b[finite]).max(initial=0))
+    error = _distance(a, b)
     passed = error <= allowed if is_float else np.array_equal(got, want)
     return Difference(name, passed, error, allowed, scale)
+
+
+def _distance(a: Array, b: Array) -> float:
+    finite = np.isfinite(a) & np.isfinite(b)
+    return float(np.abs(a[finite].astype(np.float64) - b[finite].astype(np.float64)).max(initial=0))

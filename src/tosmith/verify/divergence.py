@@ -11,6 +11,7 @@ from tosmith.model import Model
 from tosmith.verify.comparison import Tolerance, compare
 from tosmith.verify.report import Divergence
 from tosmith.verify.runtimes import Arrays, Part, Runtime
+from tosmith.verify.samples import nudge
 
 # For each source tensor, the values that may hold it. It agrees if one of them does.
 Candidates = Mapping[str, Sequence[Witness]]
@@ -64,13 +65,12 @@ def first_divergence(
     probe = Graph(graph.inputs, {key: value for value, key in keys.items()}, graph.variables)
     ours = run(Model(probe, inputs, {key: TensorSpec(x.dtype.numpy, x.shape) for x, key in keys.items()}))
     theirs = runtime.run(samples, list(candidates))[-1]
+    nudged = runtime.run(nudge(samples), list(candidates))[-1] if tolerance.lenient else {}
 
     for node in runtime.part.layers:
         for name in (name for name in node.outputs if name is not None and name in candidates):
-            differences = [
-                compare(name, _as_in_source(ours[keys[witness.value]], witness), theirs[name], tolerance)
-                for witness in candidates[name]
-            ]
+            arrays = [_as_in_source(ours[keys[witness.value]], witness) for witness in candidates[name]]
+            differences = [compare(name, x, theirs[name], tolerance, nudged.get(name)) for x in arrays]
             closest = min(differences, key=lambda difference: difference.severity)
             if not closest.passed:
                 return Divergence(node.layer, closest, _unchecked_before(node, runtime.part, candidates))

@@ -1,5 +1,6 @@
 """Random inputs that a model accepts, though its file does not say what they mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ class _Range:
 
 # Wide integers are indices, counts or masks, and some floats must be positive: ever safer guesses.
 _RANGES = (_Range(-1, 99), _Range(-1, 9), _Range(-1, 2), _Range(-1, 1), _Range(0, 1), _Range(0, 0))
+_NUDGE = 1e-6  # a few rounding steps of float32
 
 
 def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
@@ -48,6 +50,18 @@ def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple
     if first_trial is None:
         raise refusals[0]
     return first_trial
+
+
+def nudge(samples: Sequence[Arrays]) -> list[Arrays]:
+    """The same samples, with each float changed in its last bits."""
+    rng = np.random.default_rng(0)
+
+    def nudged(x: Array) -> Array:
+        return (
+            np.asarray(x * (1 - rng.uniform(0, 2 * _NUDGE, x.shape)), x.dtype) if x.dtype.kind == "f" else x
+        )
+
+    return [{name: nudged(x) for name, x in sample.items()} for sample in samples]
 
 
 def _is_wide_integer(spec: TensorSpec) -> bool:

@@ -13,7 +13,7 @@ from tosmith.verify.comparison import Difference, Tolerance, compare
 from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
 from tosmith.verify.report import Divergence, Report
 from tosmith.verify.runtimes import Arrays, Part, Runtime
-from tosmith.verify.samples import random_trial
+from tosmith.verify.samples import nudge, random_trial
 
 
 class Verifier:
@@ -68,10 +68,18 @@ class Verifier:
             inputs, expected = random_trial(self.model, self._runtime, samples, seed)
         else:
             expected = self._runtime.run(inputs, list(self.model.outputs))
-        by_sample = [
-            [compare(name, got[own], want[name], limit) for name, own in self._output_names.items()]
-            for got, want in zip(self._run(self._checked, inputs, engine, threads), expected, strict=True)
-        ]
+        results = list(self._run(self._checked, inputs, engine, threads))
+
+        def differences_given(nudged: Sequence[Arrays]) -> list[list[Difference]]:
+            names = self._output_names.items()
+            return [
+                [compare(name, got[own], want[name], limit, moved[name]) for name, own in names]
+                for got, want, moved in zip(results, expected, nudged, strict=True)
+            ]
+
+        by_sample = differences_given(expected)
+        if limit.lenient and not all(output.passed for row in by_sample for output in row):
+            by_sample = differences_given(self._runtime.run(nudge(inputs), list(self.model.outputs)))
         by_output = list(zip(*by_sample, strict=True))
         worst = [max(differences, key=lambda difference: difference.severity) for differences in by_output]
         report = Report(self._runtime.name, len(inputs), worst, _weak_evidence(by_output, limit))
