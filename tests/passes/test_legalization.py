@@ -2,17 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+from support.rewriting import traced
 
 from tosmith import ops
 from tosmith.errors import ConversionError
 from tosmith.ir import (
     DType,
     Graph,
-    Layer,
-    Origin,
     TensorType,
     Variable,
-    coming_from,
     constant,
     interpret,
     placeholder,
@@ -26,13 +24,6 @@ INTEGERS = [dtype for dtype in DType if dtype.is_integer and dtype not in (DType
 FLOATS = [dtype for dtype in DType if dtype.is_float]
 POOL = {"kernel": (2, 3), "stride": (2, 1), "pad": (1, 0, 1, 2)}
 DOUBLING = {"scale": (2, 1, 2, 1), "offset": (0, 0), "border": (1, 1), "mode": "NEAREST_NEIGHBOR"}
-
-
-def traced(function, *arrays):
-    inputs = [placeholder(constant(array).type) for array in arrays]
-    with coming_from(Origin((Layer("culprit", "Test"),))):
-        results = function(*inputs)
-    return Graph.of(inputs, results if isinstance(results, list | tuple) else [results])
 
 
 def check(function, *arrays, rtol=0):

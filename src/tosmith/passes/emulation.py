@@ -92,7 +92,7 @@ def _unsigned_shift(node: Node) -> Value | None:
     return None if node.attrs["round"] else tosa.LOGICAL_RIGHT_SHIFT(*node.inputs)
 
 
-# Each is asked only about types that `Op.types` lacks, so the last five see nothing but uint32.
+# Each is asked only about types that `Op.types` lacks, so those from ABS on see nothing but uint32.
 EMULATIONS: dict[Op, Callable[[Node], Value | None]] = {
     tosa.ARGMAX: _argmax,
     tosa.CLAMP: _clamp,

@@ -96,7 +96,7 @@ class _Sweep:
         self.rules = rules
         self.at = at
         self.old_uses = old_uses
-        self.uses: Counter[Value] = Counter()
+        self.uses = Counter({value: count for value, count in old_uses.items() if not value.node})
         self.settled: dict[Value, Value] = {}
         self._by_op: dict[Op, list[Rule]] = {}
         self._equal_nodes: dict[Hashable, Node] = {}
@@ -129,11 +129,12 @@ class _Sweep:
 
     def _step(self, node: Node, rewriting: bool) -> Sequence[Value] | None:
         inputs = tuple(self.settled.get(x, x) for x in node.inputs)
+        changed = inputs != node.inputs
         try:
-            if inputs != node.inputs or (
-                all(x.data is not None for x in inputs) and node.output in self.old_uses
-            ):
+            if all(x.data is not None for x in inputs) and (changed or node.output in self.old_uses):
                 return node.remake(*inputs)
+            if changed:  # rules keep types, so there is nothing to infer or check again
+                return Node(node.op, inputs, node.attrs, [y.type for y in node.outputs], node.origin).outputs
             replacement = self._first_replacement(node) if rewriting else None
         except ConversionError as error:
             raise ConversionError(f"{node.origin}: {error}") from None

@@ -1,9 +1,34 @@
 """The rewrites that every imported graph gets, in their order."""
 
-from tosmith.ir import Graph
-from tosmith.passes.engine import apply_rules
+from collections.abc import Sequence
+
+from tosmith.ir import Graph, tosa
+from tosmith.passes.engine import Rule, apply_rules
+from tosmith.passes.exactness import make_exact, multiply_by_reciprocal, where_rounding_shows
+from tosmith.passes.folding import FOLDING, MERGING_CONSTANTS
+from tosmith.passes.recognition import RECOGNITION
+from tosmith.passes.reshapes import SINKING_RESHAPES
 from tosmith.passes.simplification import SIMPLIFICATIONS
+from tosmith.passes.transposes import REMOVING_TRANSPOSES, SINKING_TRANSPOSES
 
 
 def optimize(graph: Graph) -> Graph:
-    return apply_rules(graph, SIMPLIFICATIONS)
+    """The same function with less work. Only rounding and the sign of a zero may change."""
+    graph = make_exact(graph)
+    sunk = _arranged(graph, SINKING_TRANSPOSES)
+    # Transposes that meet no opposite can multiply where the graph forks.
+    graph = sunk if _transposed_elements(sunk) <= _transposed_elements(graph) else _arranged(graph, ())
+    graph = apply_rules(graph, [*SIMPLIFICATIONS, *SINKING_RESHAPES])
+    delicate = where_rounding_shows(graph)
+    graph = apply_rules(graph, MERGING_CONSTANTS, at=lambda node: node not in delicate)
+    return apply_rules(graph, [*SIMPLIFICATIONS, *FOLDING])
+
+
+def _arranged(graph: Graph, sinking: Sequence[Rule]) -> Graph:
+    graph = apply_rules(graph, [*SIMPLIFICATIONS, multiply_by_reciprocal, *sinking])
+    # Patterns are easiest to see now: transposes are out of them, and their constants are not yet merged.
+    return apply_rules(graph, [*SIMPLIFICATIONS, *REMOVING_TRANSPOSES, *RECOGNITION])
+
+
+def _transposed_elements(graph: Graph) -> int:
+    return sum(node.output.size for node in graph.walk() if node.op is tosa.TRANSPOSE)

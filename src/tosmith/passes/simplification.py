@@ -71,7 +71,8 @@ def merge_slices(node: Node) -> Value | None:
 @rewrite(tosa.SLICE)
 def slice_before_pad(node: Node) -> Value | None:
     """slice(pad(x)) → pad(slice(x)), which leaves the pad where a convolution can take it"""
-    if not (inner := node.input.made_by(tosa.PAD)) or not used_once(node.input):
+    inner = node.input.made_by(tosa.PAD)
+    if not inner or not used_once(node.input) or inner.input.made_by(tosa.PAD):  # or it could cascade
         return None
     kept = zip(node.input.shape, node.attrs["start"], node.output.shape, strict=True)
     widths = [
@@ -79,7 +80,7 @@ def slice_before_pad(node: Node) -> Value | None:
         for (before, after), (dim, start, size) in zip(pairs(inner.attrs["padding"]), kept, strict=True)
     ]
     with absorbing(inner):
-        return ops.pad(inner.input, widths, np.array(inner.attrs["pad_const"], node.input.dtype.numpy)[()])
+        return ops.pad(inner.input, widths, inner.attrs["pad_const"])
 
 
 @rewrite(tosa.PAD)

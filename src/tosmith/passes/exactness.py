@@ -1,0 +1,91 @@
+"""Where the last bit of a float can become a whole step, and what may be rewritten elsewhere."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.ir import Graph, Node, Value, constant, tosa
+from tosmith.passes.engine import apply_rules, rewrite
+from tosmith.passes.simplification import scalar
+
+_COMPARISONS = (tosa.EQUAL, tosa.GREATER, tosa.GREATER_EQUAL)
+# The sign of these operators' results follows from their operands' signs alone.
+_KEEPING_SIGN = (
+    tosa.ABS, tosa.CAST, tosa.MUL, tosa.NEGATE, tosa.RECIPROCAL, tosa.RSQRT, tosa.SELECT, ops.quotient,
+    ops.square_root,
+)  # fmt: skip
+
+
+class _Shows(IntEnum):
+    """How much of a value a floor, cast or comparison after it can tell."""
+
+    NOTHING = 0
+    SIGN = 1
+    ROUNDING = 2
+
+
+def where_rounding_shows(graph: Graph, after: bool = False) -> set[Node]:
+    """The nodes whose results reach a step through elementwise and data-moving nodes only.
+
+    `after` says that the graph's own results do.
+    """
+    shows = dict.fromkeys(graph.results if after else (), _Shows.ROUNDING)
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        of_result = max(shows.get(y, _Shows.NOTHING) for y in node.outputs)
+        if of_result is _Shows.ROUNDING:
+            found.add(node)
+        if node.subgraphs:  # which operand reaches which step is not followed through branches and loops
+            inner = (step for body in node.subgraphs.values() for step in body.walk())
+            of_operands = max([of_result, *map(_told_by, inner)]) and _Shows.ROUNDING
+            for body in node.subgraphs.values():
+                found |= where_rounding_shows(body, bool(of_operands))
+        else:
+            of_operands = max(_told_by(node), _passed_on(node, of_result))
+        for x in node.inputs if of_operands else ():
+            if x.dtype.is_float:
+                shows[x] = max(of_operands, shows.get(x, _Shows.NOTHING))
+    return found
+
+
+def _told_by(node: Node) -> _Shows:
+    if not any(x.dtype.is_float for x in node.inputs):
+        return _Shows.NOTHING
+    if node.op in _COMPARISONS and node.inputs[0] is not node.inputs[1]:
+        return _Shows.SIGN if 0 in map(scalar, node.inputs) else _Shows.ROUNDING
+    steps = node.op in (tosa.CEIL, tosa.FLOOR) or (node.op is tosa.CAST and not node.output.dtype.is_float)
+    return _Shows.ROUNDING if steps else _Shows.NOTHING
+
+
+def _passed_on(node: Node, of_result: _Shows) -> _Shows:
+    if node.op.moves_data or node.op in _KEEPING_SIGN:
+        return of_result
+    return _Shows.ROUNDING if of_result and node.op.elementwise else _Shows.NOTHING
+
+
+@rewrite(ops.quotient, ops.square_root)
+def correct_last_bit(node: Node) -> Value | None:
+    """a / b, √x → their correctly rounded forms"""
+    return None if node.attrs["exact"] else node.remake(*node.inputs, exact=True)[0]
+
+
+def make_exact(graph: Graph) -> Graph:
+    """Quotients and square roots become exact where a floor, a cast or a comparison would show an error."""
+    inexact = {node for node in where_rounding_shows(graph) if correct_last_bit.matches(node.op)}
+    return apply_rules(graph, [correct_last_bit], at=inexact.__contains__) if inexact else graph
+
+
+@rewrite(ops.quotient)
+def multiply_by_reciprocal(node: Node) -> Value | None:
+    """x / c → x × (1 / c), where 1 / c is a normal float32, or a power of two that the type holds"""
+    x, divisor = node.inputs
+    if divisor.data is None:
+        return None
+    size = np.abs(divisor.data.astype(np.float64))
+    reach = 2.0 ** (126 if x.dtype.bits >= 32 else 6)
+    if not np.all((size >= 1 / reach) & (size <= reach)):
+        return None
+    if (node.attrs["exact"] or x.dtype.bits < 32) and np.any(np.frexp(size)[0] != 0.5):
+        return None
+    return x * constant(1 / divisor.data.astype(np.float64), x.dtype)
