@@ -210,7 +210,8 @@ class Graph:
             if stack[-1] in ordered or not waiting:
                 ordered.setdefault(stack.pop())
             else:
-                stack += sorted(waiting[::-1], key=lambda node: node.depth)
+                waiting.sort(key=lambda node: -node.depth)
+                stack += reversed(waiting)
         return list(ordered)
 
     @cached_property

@@ -1,0 +1,16 @@
+"""The cpu engine: a compiler from a graph to C, specialised to its exact shapes."""
+
+from tosmith.engines import Runner
+from tosmith.engines.cpu.program import generate
+from tosmith.engines.cpu.runner import NativeRunner
+from tosmith.engines.cpu.target import Target, host_targets
+from tosmith.engines.cpu.toolchain import load_library
+from tosmith.engines.schedule import schedule
+from tosmith.ir import Graph
+
+
+def build(graph: Graph, threads: int, target: Target | None = None) -> Runner:
+    target = target or host_targets()[0]
+    plan = schedule(graph)
+    program = generate(plan, target)
+    return NativeRunner(load_library(program.source, target), plan, program, threads)

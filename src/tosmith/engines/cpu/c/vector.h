@@ -1,0 +1,244 @@
+/* Vectors of LANES elements, for Clang and GCC. Every type is computed in 32-bit lanes, except int48.
+ * A bool is 0 or -1 in a lane and 0 or 1 in memory. Build with -fwrapv and without -ffast-math. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline, unused))
+#define SHARED static __attribute__((noinline, unused))
+#define KERNEL static __attribute__((noinline))
+#define VECTOR(type) type __attribute__((vector_size(LANES * sizeof(type))))
+#define CONVERT __builtin_convertvector
+
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)")
+#else
+#define UNROLLED _Pragma("GCC unroll 64")
+#define ROLLED _Pragma("GCC unroll 1")
+#endif
+
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__clang__) && LANES == 16
+#define MASKED_MOVES 1
+#endif
+
+typedef ptrdiff_t idx;
+typedef VECTOR(float) vf;
+typedef VECTOR(int32_t) vi;
+typedef VECTOR(uint32_t) vu;
+typedef VECTOR(int64_t) vl;
+typedef VECTOR(double) vd;
+typedef VECTOR(int16_t) vi16;
+typedef VECTOR(int8_t) vi8;
+
+/* Subtracting zero spreads a number over the lanes and, unlike adding it, keeps -0. */
+INLINE vf splat_vf(float x) { return x - (vf){0}; }
+INLINE vi splat_vi(int32_t x) { return x - (vi){0}; }
+INLINE vl splat_vl(int64_t x) { return x - (vl){0}; }
+
+INLINE vi lane_numbers(void) {
+    vi numbers;
+    UNROLLED for (int k = 0; k < LANES; k++) numbers[k] = k;
+    return numbers;
+}
+
+INLINE vi select_vi(vi mask, vi a, vi b) { return (mask & a) | (~mask & b); }
+INLINE vf select_vf(vi mask, vf a, vf b) { return (vf)select_vi(mask, (vi)a, (vi)b); }
+
+/* ---- Memory. `n` is how many lanes count; no access touches an element past them. ---- */
+
+#ifdef MASKED_MOVES
+typedef VECTOR(char) vchar;
+#define FIRST(n) ((unsigned short)((1u << (n)) - 1))
+#define READ_FIRST_float(v, p, n) v = __builtin_ia32_loadups512_mask(p, v, FIRST(n))
+#define READ_FIRST_int32_t(v, p, n) v = __builtin_ia32_loaddqusi512_mask(p, v, FIRST(n))
+#define READ_FIRST_int16_t(v, p, n) v = __builtin_ia32_loaddquhi256_mask((const vi16 *)(p), v, FIRST(n))
+#define READ_FIRST_int8_t(v, p, n) v = (vi8)__builtin_ia32_loaddquqi128_mask((const vchar *)(p), (vchar)v, FIRST(n))
+#define WRITE_FIRST_float(p, v, n) __builtin_ia32_storeups512_mask(p, v, FIRST(n))
+#define WRITE_FIRST_int32_t(p, v, n) __builtin_ia32_storedqusi512_mask(p, v, FIRST(n))
+#define WRITE_FIRST_int16_t(p, v, n) __builtin_ia32_storedquhi256_mask((vi16 *)(p), v, FIRST(n))
+#define WRITE_FIRST_int8_t(p, v, n) __builtin_ia32_storedquqi128_mask((vchar *)(p), (vchar)v, FIRST(n))
+#define READ_FIRST_int64_t(v, p, n) __builtin_memcpy(&v, p, (n) * 8)
+#define WRITE_FIRST_int64_t(p, v, n) __builtin_memcpy(p, &v, (n) * 8)
+#define READ_FIRST(element, v, p, n) READ_FIRST_##element(v, p, n)
+#define WRITE_FIRST(element, p, v, n) WRITE_FIRST_##element(p, v, n)
+#else
+#define READ_FIRST(element, v, p, n) __builtin_memcpy(&v, p, (n) * sizeof(element))
+#define WRITE_FIRST(element, p, v, n) __builtin_memcpy(p, &v, (n) * sizeof(element))
+#endif
+
+#define DEFINE_ACCESS(name, element, stored, lanes)                                     \
+    INLINE lanes load_##name(const element *p) {                                        \
+        stored v;                                                                       \
+        __builtin_memcpy(&v, p, sizeof v);                                              \
+        return CONVERT(v, lanes);                                                       \
+    }                                                                                   \
+    INLINE lanes load_first_##name(const element *p, int n) {                           \
+        stored v = {0};                                                                 \
+        READ_FIRST(element, v, p, n);                                                   \
+        return CONVERT(v, lanes);                                                       \
+    }                                                                                   \
+    INLINE lanes load_strided_##name(const element *p, idx stride, int n) {             \
+        lanes v = {0};                                                                  \
+        UNROLLED for (int k = 0; k < n; k++) v[k] = p[k * stride];                      \
+        return v;                                                                       \
+    }                                                                                   \
+    INLINE lanes gather_##name(const element *p, vi offsets, int n) {                   \
+        lanes v = {0};                                                                  \
+        UNROLLED for (int k = 0; k < n; k++) v[k] = p[offsets[k]];                      \
+        return v;                                                                       \
+    }                                                                                   \
+    INLINE void store_##name(element *p, lanes value) {                                 \
+        stored v = CONVERT(value, stored);                                              \
+        __builtin_memcpy(p, &v, sizeof v);                                              \
+    }                                                                                   \
+    INLINE void store_first_##name(element *p, lanes value, int n) {                    \
+        stored v = CONVERT(value, stored);                                              \
+        WRITE_FIRST(element, p, v, n);                                                  \
+    }                                                                                   \
+    INLINE void store_strided_##name(element *p, lanes value, idx stride, int n) {      \
+        UNROLLED for (int k = 0; k < n; k++) p[k * stride] = (element)value[k];         \
+    }
+
+DEFINE_ACCESS(f32, float, vf, vf)
+DEFINE_ACCESS(i8, int8_t, vi8, vi)
+DEFINE_ACCESS(i16, int16_t, vi16, vi)
+DEFINE_ACCESS(i32, int32_t, vi, vi)
+DEFINE_ACCESS(i64, int64_t, vl, vl)
+
+/* Repeat the four bytes of `pattern` over `rows` runs of `bytes`, `pitch` apart. */
+SHARED void fill(void *start, uint32_t pattern, idx bytes, idx rows, idx pitch) {
+    const vu wide = pattern - (vu){0};
+    ROLLED for (char *p = start; rows--; p += pitch) {
+        if (bytes >= (idx)sizeof wide) {
+            ROLLED for (idx k = 0; k < bytes - (idx)sizeof wide; k += sizeof wide) __builtin_memcpy(p + k, &wide, sizeof wide);
+            __builtin_memcpy(p + bytes - sizeof wide, &wide, sizeof wide);
+        } else if (bytes >= 16) {
+            ROLLED for (idx k = 0; k < bytes - 16; k += 16) __builtin_memcpy(p + k, &wide, 16);
+            __builtin_memcpy(p + bytes - 16, &wide, 16);
+        } else if (bytes >= 4) {
+            ROLLED for (idx k = 0; k < bytes - 4; k += 4) __builtin_memcpy(p + k, &pattern, 4);
+            __builtin_memcpy(p + bytes - 4, &pattern, 4);
+        } else {
+            ROLLED for (idx k = 0; k < bytes; k++) p[k] = (char)(pattern >> 8 * k);
+        }
+    }
+}
+
+/* ---- Order ---- */
+
+/* With a bound that is not NaN. A NaN in x stays. */
+INLINE vf at_least_vf(vf x, vf low) { return select_vf(low > x, low, x); }
+INLINE vf at_most_vf(vf x, vf high) { return select_vf(high < x, high, x); }
+INLINE vi at_least_vi(vi x, vi low) { return select_vi(low > x, low, x); }
+INLINE vi at_most_vi(vi x, vi high) { return select_vi(high < x, high, x); }
+
+INLINE vf max_propagate(vf a, vf b) { return select_vf(b != b, b, at_least_vf(a, b)); }
+INLINE vf min_propagate(vf a, vf b) { return select_vf(b != b, b, at_most_vf(a, b)); }
+INLINE vf max_ignore(vf a, vf b) { return select_vf(a != a, b, at_least_vf(a, b)); }
+INLINE vf min_ignore(vf a, vf b) { return select_vf(a != a, b, at_most_vf(a, b)); }
+
+INLINE int32_t clamp_index(int32_t index, int32_t count) { return index < 0 ? 0 : index < count ? index : count - 1; }
+INLINE vi clamp_indices(vi index, int32_t count) { return at_most_vi(at_least_vi(index, splat_vi(0)), splat_vi(count - 1)); }
+
+/* Lane k takes lane k ^ distance, so that log2(LANES) of these reduce a vector. */
+INLINE vi exchange_vi(vi x, int distance) {
+    vi result;
+    UNROLLED for (int k = 0; k < LANES; k++) result[k] = x[k ^ distance];
+    return result;
+}
+INLINE vf exchange_vf(vf x, int distance) { return (vf)exchange_vi((vi)x, distance); }
+
+/* ---- Integers. Where TOSA leaves a result undefined these give some value, and never trap. ---- */
+
+INLINE vi wrap(vi x, int bits) { return (vi)((vu)x << (32 - bits)) >> (32 - bits); }
+INLINE vi abs_vi(vi x) { return select_vi(x < 0, -x, x); }
+INLINE vi shift_left(vi x, vi count, int bits) { return wrap((vi)((vu)x << (vu)(count & (bits - 1))), bits); }
+INLINE vi shift_right_logical(vi x, vi count, int bits) {
+    return wrap((vi)(((vu)x & (0xFFFFFFFFu >> (32 - bits))) >> (vu)(count & (bits - 1))), bits);
+}
+INLINE vi shift_right_arithmetic(vi x, vi count, int bits, int round) {
+    count &= bits - 1;
+    return (x >> count) + (round ? (x >> ((count - 1) & 31)) & (count > 0) & 1 : (vi){0});
+}
+
+/* A double holds every int32 quotient closely enough to truncate it. */
+INLINE vi divide_vi(vi a, vi b) {
+    vi divisor = select_vi((b == 0) | (b == -1), splat_vi(1), b);
+    return select_vi(b == -1, -a, CONVERT(CONVERT(a, vd) / CONVERT(divisor, vd), vi));
+}
+
+INLINE vi leading_zeros(vi x) {
+    vi count = splat_vi(0);
+    UNROLLED for (int width = 16; width; width /= 2) {
+        vi step = ((vu)x >> (32 - width) == 0) & width;
+        count += step;
+        x = (vi)((vu)x << (vu)step);
+    }
+    return count - (x == 0);
+}
+
+INLINE vi scale_rounding_once(vl x, vi multiplier, vi shift) {
+    return CONVERT(((x * CONVERT(multiplier, vl) >> CONVERT(shift - 1, vl)) + 1) >> 1, vi);
+}
+
+INLINE vi scale_rounding_twice(vi x, vi multiplier, vi shift) {
+    vi nudge = (shift > 31) & select_vi(x < 0, splat_vi(-(1 << 30)), splat_vi(1 << 30));
+    vl product = CONVERT(x, vl) * CONVERT(multiplier, vl) + CONVERT(nudge, vl);
+    return CONVERT(((product >> CONVERT(shift - 1, vl)) + 1) >> 1, vi);
+}
+
+INLINE vi table_i16(const int16_t *table, vi x) {
+    vi index = (x + 32768) >> 7;
+    vi base = gather_i16(table, index, LANES);
+    return base * 128 + (gather_i16(table + 1, index, LANES) - base) * (x & 127);
+}
+
+/* ---- Rounding and conversion ---- */
+
+INLINE vf abs_vf(vf x) { return (vf)((vi)x & INT32_MAX); }
+INLINE vf with_sign_of(vf magnitude, vf x) { return (vf)((vi)magnitude | ((vi)x & INT32_MIN)); }
+
+/* Adding 2^23 pushes the fraction out. Larger numbers have none. */
+INLINE vf round_even(vf x) {
+    vf size = abs_vf(x);
+    return with_sign_of(select_vf(size < 0x1p23f, (size + 0x1p23f) - 0x1p23f, size), x);
+}
+INLINE vf floor_vf(vf x) {
+    vf nearest = round_even(x);
+    return select_vf(nearest > x, nearest - 1.0f, nearest);
+}
+INLINE vf ceil_vf(vf x) { return -floor_vf(-x); }
+
+/* Saturates, and NaN gives 0. */
+INLINE vi round_to_int(vf x, int bits) {
+    const float limit = (float)(1u << (bits - 1));
+    vi too_large = x >= limit - 0.5f;
+    vf inside = select_vf(too_large | (x != x), splat_vf(0), at_least_vf(x, splat_vf(-limit)));
+    return select_vi(too_large, splat_vi((int32_t)((1u << (bits - 1)) - 1)), CONVERT(round_even(inside), vi));
+}
+
+/* Floats of 16 or 8 bits, by their exponent and mantissa widths. E4M3 has no infinity, and one NaN. */
+INLINE vf decode_float(vi bits, int exponent, int mantissa) {
+    if (exponent == 8) return (vf)((vu)bits << 16);
+    const int bias = (1 << (exponent - 1)) - 1, all = (1 << (exponent + mantissa)) - 1;
+    vi size = bits & all;
+    vi normal = (size << (23 - mantissa)) + ((127 - bias) << 23);
+    vf tiny = CONVERT(size, vf) * (1.0f / (float)(1 << (bias + mantissa - 1)));
+    vi special = size >= (exponent == 4 ? all : all >> mantissa << mantissa);
+    vi value = select_vi(size < 1 << mantissa, (vi)tiny, normal | (special & 0x7F800000));
+    return (vf)(value | (vi)((vu)bits >> (exponent + mantissa) << 31));
+}
+
+INLINE vi encode_float(vf x, int exponent, int mantissa) {
+    const int bias = (1 << (exponent - 1)) - 1, all = (1 << (exponent + mantissa)) - 1, dropped = 23 - mantissa;
+    vi size = (vi)abs_vf(x);
+    vi bits = (size + (1 << (dropped - 1)) - 1 + (size >> dropped & 1) - ((127 - bias) << 23)) >> dropped;
+    if (exponent < 8) {
+        /* Adding a power of two whose last bit is the smallest step rounds a subnormal to that step. */
+        vf pivot = (vf)splat_vi((127 + 24 - bias - mantissa) << 23);
+        bits = select_vi(size < (128 - bias) << 23, (vi)((vf)size + pivot) - (vi)pivot, bits);
+    }
+    bits = at_most_vi(bits, splat_vi(exponent == 4 ? all : all >> mantissa << mantissa));
+    return select_vi(x != x, splat_vi(all), bits) | (vi)((vu)x >> 31 << (exponent + mantissa));
+}

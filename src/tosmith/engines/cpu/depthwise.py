@@ -1,0 +1,119 @@
+"""Depthwise convolutions: a run of pixels stays in registers, so each input is loaded once a kernel row."""
+
+import itertools
+from dataclasses import dataclass
+
+from tosmith.engines.cpu.code import Index, lanes_type, linear
+from tosmith.engines.cpu.expressions import cost, finish
+from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.target import Target
+from tosmith.engines.schedule.steps import Depthwise, Kernel
+from tosmith.ir import DType
+
+_LONGEST_UNROLLED = 60
+
+# (pixel of the run, column of the kernel), for the products that do not fall on padding
+Products = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class DepthwiseChoices:
+    run: int  # output pixels computed together
+
+
+def _anchor(kernel: Kernel) -> Depthwise:
+    assert isinstance(kernel.anchor, Depthwise)
+    return kernel.anchor
+
+
+def choose(kernel: Kernel, target: Target) -> DepthwiseChoices:
+    (value,) = kernel.anchors
+    registers = target.registers // (2 if value.dtype is DType.INT48 else 1)
+    longest = max(2, min(8, registers - _anchor(kernel).weight.shape[1] - 2))
+    runs = -(-kernel.shape[2] // longest)
+    return DepthwiseChoices(-(-kernel.shape[2] // runs))
+
+
+def _products(anchor: Depthwise, first: int, count: int) -> Products:
+    return tuple(
+        (pixel, tap)
+        for pixel, tap in itertools.product(range(count), range(anchor.weight.shape[1]))
+        if 0
+        <= (first + pixel) * anchor.stride[1] + tap * anchor.dilation[1] - anchor.pad[2]
+        < anchor.x.shape[2]
+    )
+
+
+def emit_depthwise(function: Function, kernel: Kernel) -> None:
+    """for each output row → run of pixels → vector of channels → kernel row that lies inside the input"""
+    anchor, (batch, height, width, channels) = _anchor(kernel), kernel.shape
+    run, lanes = choose(kernel, function.target).run, function.target.lanes
+    function.pointer(anchor.x, "x"), function.pointer(anchor.weight, "weight")
+    gap, rows = anchor.dilation[0], anchor.weight.shape[0]
+
+    def pattern(first: int) -> tuple[int, Products]:
+        count = min(run, width - first)
+        return count, _products(anchor, first, count)
+
+    with function.work_items({"n": batch, "y": height}) as (n, y):
+        function.line(f"const idx top = {linear([(y, anchor.stride[0]), (-anchor.pad[0], 1)])};")
+        function.line(f"const idx first_row = top < 0 ? ({gap - 1} - top) / {gap} : 0;")
+        function.line(f"const idx rows_inside = ({anchor.x.shape[1] + gap - 1} - top) / {gap};")
+        function.line(f"const idx stop_row = rows_inside < {rows} ? rows_inside : {rows};")
+        # Runs that meet the padding alike share their code.
+        for (count, products), alike in itertools.groupby(range(0, width, run), pattern):
+            firsts = list(alike)
+            with (
+                function.block(),
+                function.loop("column", firsts[-1] + 1, firsts[0], run) as column,
+                function.loop("vector", channels, 0, lanes) as channel,
+            ):
+                if channels > lanes and channels % lanes:  # the last vector moves back over its neighbour
+                    channel = function.let(
+                        "const idx", f"vector < {channels - lanes} ? vector : {channels - lanes}", "c"
+                    )
+                _emit_run(function, kernel, (n, y, column, channel), count, products)
+
+
+def _emit_run(
+    function: Function, kernel: Kernel, corner: tuple[Index, ...], count: int, products: Products
+) -> None:
+    anchor, (value,) = _anchor(kernel), kernel.anchors
+    lanes, used = lanes_type(value.dtype), min(kernel.shape[3], function.target.lanes)
+    n, _, column, channel = corner
+
+    def operand(loaded: str, stem: str) -> str:
+        return function.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
+
+    bias = function.let(f"const {lanes}", function.load(anchor.bias, Position(corner, 3, used)), "bias")
+    function.line(f"{lanes} sum[{count}] = {{{', '.join([bias] * count)}}};")
+    by_input: dict[int, list[tuple[int, int]]] = {}
+    for pixel, tap in products:
+        by_input.setdefault(pixel * anchor.stride[1] + tap * anchor.dilation[1], []).append((pixel, tap))
+    if by_input:
+        leftmost = min(by_input)
+        start = f"({linear([(column, anchor.stride[1]), (leftmost - anchor.pad[2], 1)])})"
+        with (
+            function.loop("row", "stop_row", "first_row") as row,
+            function.moved_to(
+                [anchor.x], (n, f"({linear([(row, anchor.dilation[0])], 'top')})", start, channel)
+            ),
+        ):
+            weights = {
+                tap: operand(function.load(anchor.weight, Position((row, tap, channel), 2, used)), "w")
+                for tap in sorted({tap for _, tap in products})
+            }
+            for offset, uses in sorted(by_input.items()):
+                loaded = function.load(anchor.x, Position((0, 0, offset - leftmost, 0), 3, used))
+                x = operand(linear([(-anchor.input_zp, 1)], loaded), "a")
+                for pixel, tap in uses:
+                    function.line(f"sum[{pixel}] += {x} * {weights[tap]};")
+    sums, hint = "sum", "UNROLLED"
+    if cost(kernel) * count > _LONGEST_UNROLLED:
+        sums, hint = "spilled", "ROLLED"
+        function.line(f"const {lanes} spilled[] = {{{', '.join(f'sum[{k}]' for k in range(count))}}};")
+    with (
+        function.moved_to([kernel.output, *kernel.loads.values()], corner),
+        function.loop("p", count, hint=hint) as p,
+    ):
+        finish(function, kernel, Position((0, 0, p, 0), 3, used), {value: f"{sums}[{p}]"})

@@ -1,0 +1,177 @@
+"""Elementwise nodes as C expressions on vectors."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.engines.cpu.code import NARROW_FLOATS, lanes_type, splat
+from tosmith.engines.cpu.function import Function, Position, decoded, encoded
+from tosmith.engines.schedule.primitives import scale
+from tosmith.engines.schedule.steps import Kernel
+from tosmith.engines.schedule.views import constant_view
+from tosmith.ir import DType, Node, Op, Value, tosa
+
+# {0}, {1}, {2} are the operands, {v} is the result's lane type and {bits} its width.
+_TEMPLATES: dict[Op, str] = {
+    tosa.ADD: "{0} + {1}",
+    tosa.SUB: "{0} - {1}",
+    tosa.MUL: "{0} * {1}",
+    tosa.INTDIV: "divide_vi({0}, {1})",
+    tosa.POW: "pow_vf({0}, {1})",
+    tosa.ABS: "abs_{v}({0})",
+    tosa.RECIPROCAL: "1.0f / {0}",
+    tosa.RSQRT: "1.0f / sqrt_vf({0})",
+    **dict.fromkeys((tosa.BITWISE_AND, tosa.LOGICAL_AND), "{0} & {1}"),
+    **dict.fromkeys((tosa.BITWISE_OR, tosa.LOGICAL_OR), "{0} | {1}"),
+    **dict.fromkeys((tosa.BITWISE_XOR, tosa.LOGICAL_XOR), "{0} ^ {1}"),
+    **dict.fromkeys((tosa.BITWISE_NOT, tosa.LOGICAL_NOT), "~{0}"),
+    tosa.CLZ: "leading_zeros({0})",
+    tosa.LOGICAL_LEFT_SHIFT: "shift_left({0}, {1}, {bits})",
+    tosa.LOGICAL_RIGHT_SHIFT: "shift_right_logical({0}, {1}, {bits})",
+    tosa.ARITHMETIC_RIGHT_SHIFT: "shift_right_arithmetic({0}, {1}, {bits}, {round:d})",
+    tosa.EQUAL: "{0} == {1}",
+    tosa.GREATER: "{0} > {1}",
+    tosa.GREATER_EQUAL: "{0} >= {1}",
+    tosa.SELECT: "select_{v}({0}, {1}, {2})",
+    **{
+        op: f"{op.name.lower()}_vf({{0}})"
+        for op in (
+            tosa.CEIL,
+            tosa.COS,
+            tosa.ERF,
+            tosa.EXP,
+            tosa.FLOOR,
+            tosa.LOG,
+            tosa.SIGMOID,
+            tosa.SIN,
+            tosa.TANH,
+        )
+    },
+    ops.quotient: "{0} / {1}",
+    ops.square_root: "sqrt_vf({0})",
+    ops.parametric_relu: "select_vf({0} < 0.0f, {0} * {1}, {0})",
+}
+# Rough instruction counts, where they are not about 1.
+_COSTS = {
+    **dict.fromkeys((tosa.EXP, tosa.SIGMOID, tosa.LOG, tosa.INTDIV, tosa.CLZ, scale), 14),
+    **dict.fromkeys((tosa.TANH, tosa.ERF, tosa.TABLE), 30),
+    **dict.fromkeys((tosa.POW, tosa.SIN, tosa.COS), 80),
+    **dict.fromkeys((tosa.CEIL, tosa.FLOOR, tosa.RSQRT, ops.quotient, ops.square_root), 6),
+}
+
+
+def cost(kernel: Kernel) -> int:
+    """About how many instructions follow the anchor, for each vector."""
+    narrow = sum(node.output.dtype in NARROW_FLOATS for node in kernel.nodes)
+    return 1 + len(kernel.loads) + 20 * narrow + sum(_COSTS.get(node.op, 1) for node in kernel.nodes)
+
+
+def combine(op: Op, a: str, b: str, dtype: DType, nan_mode: str) -> str:
+    """A two-operand operator, as reductions need it too."""
+    if op not in (tosa.MAXIMUM, tosa.MINIMUM):
+        return _TEMPLATES[op].format(a, b)
+    if dtype.is_float:
+        return f"{op.name[:3].lower()}_{nan_mode.lower()}({a}, {b})"
+    return f"at_{'least' if op is tosa.MAXIMUM else 'most'}_vi({a}, {b})"
+
+
+def _extreme(node: Node, function: Function, a: str, b: str) -> str:
+    return combine(node.op, a, b, node.output.dtype, node.attrs["nan_mode"])
+
+
+def _bounded(x: str, low: float, high: float, dtype: DType) -> str:
+    """Lanes are 32 bits wide whatever the dtype, so only bounds that no lane can pass are left out."""
+    widest = DType.FP32 if dtype.is_float else DType.INT32
+    x = x if low == widest.lowest else f"at_least_{lanes_type(dtype)}({x}, {splat(low, dtype)})"
+    return x if high == widest.highest else f"at_most_{lanes_type(dtype)}({x}, {splat(high, dtype)})"
+
+
+def _clamp(node: Node, function: Function, x: str) -> str:
+    low, dtype = node.attrs["min_val"], node.output.dtype
+    if dtype.is_float and node.attrs["nan_mode"] == "IGNORE":
+        x = f"max_ignore({x}, {splat(low, dtype)})"
+    return _bounded(x, low, node.attrs["max_val"], dtype)
+
+
+def _negate(node: Node, function: Function, x: str) -> str:
+    dtype = node.output.dtype
+    if dtype.is_float:
+        return f"-{x}"
+    return _bounded(
+        f"{node.attrs['input1_zp'] + node.attrs['output_zp']} - {x}", dtype.lowest, dtype.highest, dtype
+    )
+
+
+def _multiply(node: Node, function: Function, a: str, b: str) -> str:
+    if shift := node.attrs["shift"]:
+        return f"scale_rounding_once(CONVERT({a}, vl), {b}, splat_vi({shift}))"
+    return f"{a} * {b}"
+
+
+def _scale(node: Node, function: Function, x: str, multiplier: str, shift: str) -> str:
+    if node.attrs["double_round"]:
+        return f"scale_rounding_twice({x}, {multiplier}, {shift})"
+    return f"scale_rounding_once(CONVERT({x}, vl), {multiplier}, {shift})"
+
+
+def _table(node: Node, function: Function, x: str) -> str:
+    dtype = node.input.dtype
+    table = function.pointer(constant_view(np.array(node.attrs["table"], dtype.numpy), dtype))
+    return f"gather_i8({table} + 128, {x}, LANES)" if dtype is DType.INT8 else f"table_i16({table}, {x})"
+
+
+def _cast(node: Node, function: Function, x: str) -> str:
+    source, dtype = node.input.dtype, node.output.dtype
+    if dtype is DType.BOOL:
+        return f"{x} != 0"
+    if source.is_float:
+        return x if dtype.is_float else f"round_to_int({x}, {dtype.bits})"
+    if source is DType.BOOL:
+        return f"{x} & 1"
+    if lanes_type(dtype) != "vi":
+        return f"CONVERT({x}, {lanes_type(dtype)})"
+    clamp = node.input.made_by(tosa.CLAMP)
+    fits = clamp and dtype.lowest <= clamp.attrs["min_val"] and clamp.attrs["max_val"] <= dtype.highest
+    return x if fits or dtype.bits >= source.bits else f"wrap({x}, {dtype.bits})"
+
+
+_RENDERERS: dict[Op, Callable[..., str]] = {
+    tosa.MAXIMUM: _extreme,
+    tosa.MINIMUM: _extreme,
+    tosa.CLAMP: _clamp,
+    tosa.NEGATE: _negate,
+    tosa.MUL: _multiply,
+    tosa.TABLE: _table,
+    tosa.CAST: _cast,
+    scale: _scale,
+}
+
+
+def _rounded(expression: str, dtype: DType) -> str:
+    """A narrow float is computed as float32, and must lose the extra bits before anything reads it."""
+    return decoded(encoded(expression, dtype), dtype) if dtype in NARROW_FLOATS else expression
+
+
+def finish(function: Function, kernel: Kernel, at: Position, anchors: Mapping[Value, str]) -> None:
+    """From the anchors' values at one position: load the other operands, apply the nodes, and store."""
+    names = {}
+
+    def define(value: Value, expression: str) -> None:
+        rounded = expression if value is kernel.result else _rounded(expression, value.dtype)
+        names[value] = function.let(f"const {lanes_type(value.dtype)}", rounded)
+
+    for value, expression in anchors.items():
+        define(value, expression)
+    for value, view in kernel.loads.items():
+        names[value] = function.let(f"const {lanes_type(value.dtype)}", function.load(view, at))
+    for node in kernel.nodes:
+        operands, dtype = [names[x] for x in node.inputs], node.output.dtype
+        if node.op in _RENDERERS:
+            define(node.output, _RENDERERS[node.op](node, function, *operands))
+        else:
+            define(
+                node.output,
+                _TEMPLATES[node.op].format(*operands, v=lanes_type(dtype), bits=dtype.bits, **node.attrs),
+            )
+    function.store(kernel.output, at, names[kernel.result])

@@ -1,0 +1,139 @@
+"""One kernel's C function while it is written: its parameters, its variables, its loads and stores."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tosmith.engines.cpu.code import (
+    NARROW_FLOATS,
+    Code,
+    Index,
+    element_type,
+    lanes_type,
+    linear,
+    splat,
+    storage_name,
+)
+from tosmith.engines.cpu.target import Target
+from tosmith.engines.schedule.views import Buffer, View
+from tosmith.ir import DType
+
+
+@dataclass(frozen=True)
+class Position:
+    """A vector: `lanes` elements from `indices` on, along `axis`."""
+
+    indices: tuple[Index, ...]
+    axis: int
+    lanes: int
+
+    def with_taps(self, taps: Sequence[Index]) -> Position:
+        return replace(self, indices=(*self.indices, *taps))
+
+
+class Function(Code):
+    """The body runs the work items from `begin` to `end`, so that threads can share them."""
+
+    def __init__(self, target: Target, output: View) -> None:
+        super().__init__(depth=1)
+        self.target = target
+        self.items = 1
+        self.parameters: dict[tuple[Buffer, int], str] = {(output.buffer, output.offset): "out"}
+        self._moved: dict[View, str] = {}
+        self._numbers = itertools.count()
+
+    def text(self, name: str) -> str:
+        pointers = [
+            f"{'' if pointer == 'out' else 'const '}{element_type(buffer.type.dtype)} *restrict {pointer}"
+            for (buffer, _), pointer in self.parameters.items()
+        ]
+        return "\n".join(
+            [f"KERNEL void {name}({', '.join(pointers)}, idx begin, idx end) {{", *self.lines, "}"]
+        )
+
+    def let(self, type: str, expression: str, stem: str = "t") -> str:
+        name = f"{stem}{next(self._numbers)}"
+        self.line(f"{type} {name} = {expression};")
+        return name
+
+    @contextmanager
+    def work_items(self, counts: dict[str, int]) -> Iterator[list[Index]]:
+        """The outer loop: one item for each combination of indices, the last running fastest."""
+        self.items = span = int(np.prod(list(counts.values())))
+        with self.loop("item", "end", "begin"):
+            indices: list[Index] = []
+            for name, count in counts.items():
+                outermost, span = span == self.items, span // count
+                if count > 1:
+                    digit = f" / {span}" * (span > 1) + f" % {count}" * (not outermost)
+                    self.line(f"const idx {name} = (size_t)item{digit};")
+                indices.append(name if count > 1 else 0)
+            yield indices
+
+    def pointer(self, view: View, role: str = "") -> str:
+        key = (view.buffer, view.offset)
+        return self._moved.get(view) or self.parameters.setdefault(key, role or f"in{len(self.parameters)}")
+
+    def address(self, view: View, indices: Sequence[Index]) -> str:
+        return linear(zip(indices, view.strides, strict=False), self.pointer(view))
+
+    @contextmanager
+    def moved_to(self, views: Sequence[View], indices: Sequence[Index]) -> Iterator[None]:
+        """Inside this block, indices into `views` count from `indices`."""
+        before = dict(self._moved)
+        for view in dict.fromkeys(views):
+            start, address = self.pointer(view), self.address(view, indices)
+            if address != start:
+                type = f"{'' if start.startswith('out') else 'const '}{element_type(view.dtype)} *const"
+                self._moved[view] = self.let(type, address, f"{start}_")
+        yield
+        self._moved = before
+
+    def load(self, view: View, at: Position) -> str:
+        """An expression of the dtype's lane type."""
+        if view.is_constant and not any(view.strides):
+            return splat(view.array().flat[0].item(), view.dtype)
+        return self.load_from(self.address(view, at.indices), view.dtype, view.strides[at.axis], at.lanes)
+
+    def load_from(self, address: str, dtype: DType, stride: int, lanes: int) -> str:
+        name = storage_name(dtype)
+        if stride == 0 or lanes == 1:
+            stored = f"splat_{'vi' if dtype in NARROW_FLOATS else lanes_type(dtype)}(*({address}))"
+        elif stride != 1:
+            stored = f"load_strided_{name}({address}, {stride}, {lanes})"
+        elif lanes < self.target.lanes:
+            stored = f"load_first_{name}({address}, {lanes})"
+        else:
+            stored = f"load_{name}({address})"
+        return decoded(stored, dtype)
+
+    def store(self, view: View, at: Position, value: str) -> None:
+        name, address, stride = (
+            storage_name(view.dtype),
+            self.address(view, at.indices),
+            view.strides[at.axis],
+        )
+        stored = encoded(value, view.dtype)
+        if stride != 1 or at.lanes == 1:
+            self.line(f"store_strided_{name}({address}, {stored}, {stride}, {at.lanes});")
+        elif at.lanes < self.target.lanes:
+            self.line(f"store_first_{name}({address}, {stored}, {at.lanes});")
+        else:
+            self.line(f"store_{name}({address}, {stored});")
+
+
+def decoded(stored: str, dtype: DType) -> str:
+    if dtype in NARROW_FLOATS:
+        return "decode_float({}, {}, {})".format(stored, *NARROW_FLOATS[dtype])
+    return f"({stored} != 0)" if dtype is DType.BOOL else stored
+
+
+def encoded(value: str, dtype: DType) -> str:
+    if dtype in NARROW_FLOATS:
+        return "encode_float({}, {}, {})".format(value, *NARROW_FLOATS[dtype])
+    return f"{value} & 1" if dtype is DType.BOOL else value

@@ -1,0 +1,100 @@
+"""The general kernel: a loop nest with one axis in vector lanes. It serves whatever has no tuned kernel."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from tosmith.engines.cpu.code import Index, linear, storage_name
+from tosmith.engines.cpu.expressions import cost, finish
+from tosmith.engines.cpu.function import Function, Position, decoded
+from tosmith.engines.cpu.reduction import reduce_across_lanes, reduce_in_lanes, runs_across_lanes
+from tosmith.engines.schedule.steps import Anchor, Kernel, Lookup, Reduction
+from tosmith.engines.schedule.views import View, merged_axes
+
+_ENOUGH_ITEMS = 32
+_VECTORS_PER_ITEM = 64
+
+
+def emit_loops(function: Function, kernel: Kernel) -> None:
+    """for each item (the outer axes) → the other axes → whole vectors, then the rest of the last axis"""
+    anchor = kernel.anchor
+    one_at_a_time = isinstance(anchor, Reduction) and runs_across_lanes(kernel, anchor, function.target.lanes)
+    width = 1 if one_at_a_time else function.target.lanes
+    kernel = _arranged(kernel, width)
+    *outer, length = kernel.shape
+
+    def body(indices: Sequence[Index], lanes: int) -> None:
+        at = Position(tuple(indices), len(outer), lanes)
+        values = {y: _anchor(function, anchor, at, one_at_a_time) for y, anchor in kernel.anchors.items()}
+        finish(function, kernel, at, values)
+
+    shared = next((k for k in range(len(outer)) if math.prod(outer[:k]) >= _ENOUGH_ITEMS), len(outer))
+    span = width * max(1, _VECTORS_PER_ITEM // kernel.taps)
+    chunks = -(-length // span) if math.prod(outer) < _ENOUGH_ITEMS else 1
+    with ExitStack() as nest:
+        *indices, chunk = nest.enter_context(
+            function.work_items({**{f"i{k}": outer[k] for k in range(shared)}, "chunk": chunks})
+        )
+        indices += [nest.enter_context(function.loop(f"i{k}", outer[k])) for k in range(shared, len(outer))]
+        _along_last_axis(function, lambda k, lanes: body([*indices, k], lanes), length, width, chunk, span)
+
+
+def _along_last_axis(
+    function: Function, body: Callable[[Index, int], None], length: int, width: int, chunk: Index, span: int
+) -> None:
+    whole = length - length % width
+    start: Index = 0
+    stop: Index = whole
+    if isinstance(chunk, str):
+        start = f"{chunk} * {span}"
+        stop = function.let("const idx", f"{start} + {span} < {whole} ? {start} + {span} : {whole}", "stop")
+    if whole:
+        with function.loop("k", stop, start, width) as k:
+            body(k, width)
+    if whole < length:
+        with function.block(f"if ({chunk} == {whole // span})" if isinstance(chunk, str) else ""):
+            body(whole, length - whole)
+
+
+def _arranged(kernel: Kernel, width: int) -> Kernel:
+    """Axes merged, in the order of the output's memory, but with the cheapest to vectorise last."""
+    order = sorted(range(len(kernel.shape)), key=lambda axis: -abs(kernel.output.strides[axis]))
+    kernel = kernel.regroup(merged_axes([kernel.output, *kernel.reads], order) or [[]])
+    indexed = [index for a in kernel.anchors.values() if isinstance(a, Lookup) for index in a.indices]
+
+    def expense(axis: int) -> float:
+        size = kernel.shape[axis]
+        vectors = -(-size // width)
+
+        def accesses(view: View) -> int:
+            dense = view.strides[axis] == 0 or (view.strides[axis] == 1 and view not in indexed)
+            return (vectors if dense else 2 * size) * math.prod(view.shape[len(kernel.shape) :])
+
+        return (sum(map(accesses, [kernel.output, *kernel.reads])) + vectors * cost(kernel)) / size
+
+    axes = range(len(kernel.shape))
+    best = min(reversed(axes), key=expense)
+    return kernel.regroup([[axis] for axis in (*(k for k in axes if k != best), best)])
+
+
+def _anchor(function: Function, anchor: Anchor, at: Position, one_at_a_time: bool) -> str:
+    if isinstance(anchor, Lookup):
+        return _look_up(function, anchor, at)
+    assert isinstance(anchor, Reduction)
+    return (reduce_across_lanes if one_at_a_time else reduce_in_lanes)(function, anchor, at)
+
+
+def _look_up(function: Function, lookup: Lookup, at: Position) -> str:
+    x = lookup.x
+    same_in_all_lanes, offsets = [], [f"lane_numbers() * {x.strides[at.axis]}"]
+    for index, stride, count in zip(lookup.indices, lookup.strides, lookup.counts, strict=True):
+        if index.strides[at.axis]:
+            offsets.append(f"clamp_indices({function.load(index, at)}, {count}) * {stride}")
+        else:
+            same_in_all_lanes.append(
+                (f"(idx)clamp_index(*({function.address(index, at.indices)}), {count})", stride)
+            )
+    address = linear(same_in_all_lanes, function.address(x, at.indices))
+    if len(offsets) == 1:
+        return function.load_from(address, x.dtype, x.strides[at.axis], at.lanes)
+    return decoded(f"gather_{storage_name(x.dtype)}({address}, {' + '.join(offsets)}, {at.lanes})", x.dtype)

@@ -1,0 +1,43 @@
+"""The processors that code is generated for."""
+
+import platform
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tosmith.errors import ExecutionError
+
+
+@dataclass(frozen=True)
+class Target:
+    architecture: str
+    cpu: str  # as `zig cc -mcpu` takes it
+    lanes: int  # 32-bit elements in a vector register
+    registers: int
+    needs: frozenset[str] = frozenset()  # as /proc/cpuinfo lists them
+
+
+_AVX2 = frozenset({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+
+# For each architecture, the best first.
+TARGETS = {
+    "avx512": Target("x86_64", "x86_64_v4-prefer_256_bit", 16, 32, _AVX512),
+    "avx2": Target("x86_64", "x86_64_v3", 8, 16, _AVX2),
+    "sse2": Target("x86_64", "x86_64", 4, 16),
+    "neon": Target("aarch64", "generic", 4, 32),
+}
+
+
+@cache
+def host_targets() -> list[Target]:
+    """Those that this machine can run, the best first."""
+    if platform.system() == "Linux":
+        features = set(Path("/proc/cpuinfo").read_text().split())
+        found = [t for t in TARGETS.values() if t.architecture == platform.machine() and t.needs <= features]
+        if found:
+            return found
+    raise ExecutionError(
+        f"the cpu engine runs on Linux on x86-64 and AArch64, and this is {platform.system()} on "
+        f"{platform.machine()}; use --engine reference"
+    )

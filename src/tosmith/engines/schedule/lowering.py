@@ -1,0 +1,212 @@
+"""From a graph to steps. Producers write where their results are wanted, so a concat copies nothing."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosmith.engines.schedule.anchors import ANCHORS
+from tosmith.engines.schedule.grouping import Group, group_nodes
+from tosmith.engines.schedule.memory import Arena, plan_arena
+from tosmith.engines.schedule.simplification import simplify
+from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step
+from tosmith.engines.schedule.views import Buffer, View, allocate, constant_view
+from tosmith.ir import Graph, Node, Origin, TensorType, Value, placeholder, tosa
+from tosmith.ir.operators.layout import pairs
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The caller's arrays fill the slots: the graph's arguments, then its results."""
+
+    arguments: list[TensorType]
+    results: list[TensorType]
+    steps: list[Step]
+    arena: Arena
+
+
+def schedule(graph: Graph) -> Schedule:
+    graph = simplify(graph)
+    arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
+    slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
+    steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :])
+    return Schedule(arguments, results, steps, plan_arena(steps))
+
+
+def _lower(graph: Graph, arguments: Sequence[View], results: Sequence[View | None]) -> list[Step]:
+    """Steps that leave each result in its view. One without a view is not wanted."""
+    wanted = [(y, view) for y, view in zip(graph.results, results, strict=True) if view]
+    lowering = _Lowering(graph, arguments, dict(reversed(wanted)))
+    for y, view in wanted:
+        lowering.copy(lowering.view(y), view, y.node.origin if y.node else Origin())
+    return lowering.steps
+
+
+def _parts(node: Node, whole: View) -> list[View]:
+    """Where the inputs of a CONCAT or PAD lie in its result."""
+    if node.op is tosa.PAD:
+        return [whole.slice(node.attrs["padding"][::2], node.input.shape)]
+    axis = node.attrs["axis"]
+    sizes = [x.shape[axis] for x in node.inputs]
+    return [whole.narrow(axis, sum(sizes[:k]), size) for k, size in enumerate(sizes)]
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, arguments: Sequence[View], homes: dict[Value, View]) -> None:
+        self.steps: list[Step] = []
+        self._views = dict(zip(graph.arguments, arguments, strict=True))
+        self._homes = homes  # where a value ought to be written
+        for node in reversed(graph.nodes):
+            self._place_inputs(node)
+        groups = group_nodes(graph)
+        for node in graph.nodes:
+            if node not in groups:
+                self._move(node)
+            elif node is groups[node].nodes[-1]:
+                self._compute(groups[node])
+
+    def view(self, value: Value) -> View:
+        if value not in self._views:
+            assert value.data is not None
+            self._views[value] = constant_view(value.data, value.dtype)
+        return self._views[value]
+
+    def copy(self, source: View, destination: View, origin: Origin) -> View:
+        if source != destination:
+            element = placeholder(source.type)
+            self.steps.append(Kernel(destination, element, origin, {element: source}))
+        return destination
+
+    def _home(self, value: Value) -> View:
+        if value not in self._homes:
+            self._homes[value] = allocate(value.type)
+        return self._homes[value]
+
+    def _place_inputs(self, node: Node) -> None:
+        if node.op in (tosa.CONCAT, tosa.PAD):
+            for x, part in zip(node.inputs, _parts(node, self._home(node.output)), strict=True):
+                self._homes.setdefault(x, part)
+        elif node.op.relabels and (home := self._homes.get(node.output)):
+            if node.op is not tosa.TRANSPOSE:
+                inner = home.reshape(node.input.shape)
+            else:  # worth it only if the producer still writes whole vectors
+                inner = home.transpose(np.argsort(node.attrs["perms"]).tolist())
+                inner = inner if inner.strides[-1] == 1 else None
+            if inner:
+                self._homes.setdefault(node.input, inner)
+
+    def _compute(self, group: Group) -> None:
+        result = group.nodes[-1].output
+        origin = functools.reduce(operator.or_, (node.origin for node in group.nodes))
+
+        def densify(view: View) -> View:
+            return (
+                view
+                if view.strides[-1] == (view.shape[-1] > 1)
+                else self.copy(view, allocate(view.type), origin)
+            )
+
+        anchors = {
+            node.output: ANCHORS[node.op](node, [self.view(x) for x in node.inputs], densify)
+            for node in group.nodes
+            if not node.op.elementwise
+        }
+        nodes = [node for node in group.nodes if node.op.elementwise]
+        outside = [x for node in nodes for x in node.inputs if x.node not in group.nodes]
+        loads = {x: self.view(x).broadcast(result.shape) for x in outside}
+        self._views[result] = self._home(result)
+        self.steps.append(Kernel(self._views[result], result, origin, loads, anchors, nodes))
+
+    def _move(self, node: Node) -> None:
+        sources = [self.view(x) for x in node.inputs]
+        if (alias := _alias(node, sources)) is not None:
+            home = self._homes.get(node.output, alias)
+            self._views[node.output] = self.copy(alias, home, node.origin)
+            return
+        if node.op is tosa.RESHAPE:
+            self._views[node.output] = self._repack(node, sources[0])
+            return
+        homes = [self._home(y) for y in node.outputs]
+        if node.op in (tosa.CONCAT, tosa.PAD):
+            for source, part in zip(sources, _parts(node, homes[0]), strict=True):
+                self.copy(source, part, node.origin)
+            if node.op is tosa.PAD:
+                self._fill_border(node, homes[0])
+        elif node.op is tosa.TILE:
+            self._tile(node, sources[0], homes[0])
+        elif node.op is tosa.SCATTER:
+            self.steps.append(
+                Scatter(self.copy(sources[0], homes[0], node.origin), sources[1], sources[2], node.origin)
+            )
+        elif node.op is tosa.COND_IF:
+            then_steps, else_steps = (_lower(body, sources[1:], homes) for body in node.subgraphs.values())
+            self.steps.append(Branch(sources[0], then_steps, else_steps, node.origin))
+        else:
+            self._loop(node, sources, homes)
+        self._views.update(zip(node.outputs, homes, strict=True))
+
+    def _repack(self, node: Node, source: View) -> View:
+        """A reshape that has to move its elements."""
+        home = self._home(node.output)
+        if destination := home.reshape(source.shape):
+            self.copy(source, destination, node.origin)
+            return home
+        dense = self.copy(source, allocate(source.type), node.origin).reshape(home.shape)
+        assert dense
+        return self.copy(dense, home, node.origin)
+
+    def _fill_border(self, node: Node, rest: View) -> None:
+        value = np.array(node.attrs["pad_const"], node.output.dtype.numpy)
+        for axis, (before, after) in enumerate(pairs(node.attrs["padding"])):
+            size = node.input.shape[axis]
+            for start, count in ((0, before), (before + size, after)):
+                if count:
+                    self.steps.append(Fill(rest.narrow(axis, start, count), value, node.origin))
+            rest = rest.narrow(axis, before, size)
+
+    def _tile(self, node: Node, source: View, home: View) -> None:
+        repeats = zip(node.attrs["multiples"], source.axes, strict=True)
+        repeated = source.with_axes(pair for count, axis in repeats for pair in ((count, 0), axis))
+        destination = home.reshape(repeated.shape)
+        assert destination  # splitting axes never moves anything
+        self.copy(repeated, destination, node.origin)
+
+    def _loop(self, node: Node, sources: Sequence[View], homes: Sequence[View]) -> None:
+        test, body = node.attrs["cond_graph"], node.attrs["body_graph"]
+        changes = [x is not y for x, y in zip(body.arguments, body.results, strict=True)]
+        carried = [
+            self.copy(source, allocate(source.type), node.origin) if changed else source
+            for source, changed in zip(sources, changes, strict=True)
+        ]
+        following = [
+            allocate(view.type) if changed else None for view, changed in zip(carried, changes, strict=True)
+        ]
+        outer, self.steps = self.steps, _lower(body, carried, following)
+        for new, view in zip(following, carried, strict=True):
+            self.copy(new or view, view, node.origin)
+        condition = allocate(test.results[0].type)
+        self.steps = [*outer, Loop(_lower(test, carried, [condition]), condition, self.steps, node.origin)]
+        for view, home in zip(carried, homes, strict=True):
+            self.copy(view, home, node.origin)
+
+
+def _alias(node: Node, sources: Sequence[View]) -> View | None:
+    """The node's result as a view of its input, if it is one."""
+    attrs = node.attrs
+    if node.op is tosa.TRANSPOSE:
+        return sources[0].transpose(attrs["perms"])
+    if node.op.relabels:
+        return sources[0].reshape(node.output.shape)
+    if node.op is tosa.SLICE:
+        return sources[0].slice(attrs["start"], attrs["size"])
+    if node.op is tosa.REVERSE:
+        return sources[0].reverse(attrs["axis"])
+    if node.op is tosa.TILE and all(
+        1 in pair for pair in zip(node.input.shape, attrs["multiples"], strict=True)
+    ):
+        return sources[0].broadcast(node.output.shape)
+    return None

@@ -1,0 +1,46 @@
+"""The few operators, beyond TOSA's, to which a graph is reduced before it is scheduled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tosmith.ir import DType, Node, Op, Shape, TensorType, Value
+from tosmith.ir.operators.window import window_counts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Primitive(Op):
+    """Only kernels give it a meaning, so it is never folded."""
+
+    def _complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(attrs)
+
+    def _fold(self, node: Node) -> tuple[Value, ...] | None:
+        return None
+
+
+def _primitive(elementwise: bool = False) -> Callable[[Callable[..., TensorType]], Primitive]:
+    def declare(infer: Callable[..., TensorType]) -> Primitive:
+        name = infer.__name__.upper()
+        return Primitive(name, 0, ("inputs",), (), infer, infer, variadic=True, elementwise=elementwise)
+
+    return declare
+
+
+@_primitive()
+def lookup(x: TensorType, *indices: TensorType, axes: Shape) -> TensorType:
+    """`x` at the given index along each of `axes`. The indices have its rank and broadcast."""
+    shape = [max(i.shape[axis] for i in indices) if axis in axes else dim for axis, dim in enumerate(x.shape)]
+    return TensorType(x.dtype, tuple(shape))
+
+
+@_primitive()
+def sum_pool(x: TensorType, *, kernel: Shape, stride: Shape) -> TensorType:
+    counts = window_counts(x.shape[1:3], kernel, (0,) * 4, stride, (1, 1))
+    return TensorType(DType.FP32 if x.dtype.is_float else DType.INT32, (x.shape[0], *counts, x.shape[3]))
+
+
+@_primitive(elementwise=True)
+def scale(x: TensorType, multiplier: TensorType, shift: TensorType, *, double_round: bool) -> TensorType:
+    """round(x × multiplier / 2^shift), the heart of RESCALE."""
+    return TensorType(DType.INT32, x.shape)

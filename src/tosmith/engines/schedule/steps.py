@@ -1,0 +1,176 @@
+"""What an engine has to run: kernels, and the control flow around them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TypeAlias
+
+from tosmith.engines.schedule.views import View, regroup
+from tosmith.ir import Array, Node, Op, Origin, Shape, Value
+
+# In an anchor, every view has the kernel's axes first. The "taps" after them are the axes that it reduces.
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """bias + Σ x × weight over the taps. `x` is the same along the last axis of the kernel.
+
+    Every dense convolution and matrix product is one of these.
+    """
+
+    x: View
+    weight: View
+    bias: View | None
+
+
+@dataclass(frozen=True)
+class Depthwise:
+    """A depthwise convolution that skips its padding. The exception: only `bias` has the kernel's axes."""
+
+    x: View  # [N, H, W, C]
+    weight: View  # [KH, KW, C]
+    bias: View
+    pad: Shape
+    stride: Shape
+    dilation: Shape
+    input_zp: int
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`op` (ADD, MUL, MAXIMUM, MINIMUM, a logical one, or ARGMAX) over the taps of `x`.
+
+    With weights it is bias + Σ x × weight.
+    """
+
+    op: Op
+    x: View
+    weight: View | None = None
+    bias: View | None = None
+    nan_mode: str = "PROPAGATE"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """`x`, moved by index × stride for each of `indices`. An index is clamped to its count."""
+
+    x: View
+    indices: tuple[View, ...]
+    strides: Shape
+    counts: Shape
+
+
+Anchor: TypeAlias = Contraction | Depthwise | Reduction | Lookup
+
+
+def _views_of(anchor: Anchor) -> Iterator[View]:
+    for item in vars(anchor).values():
+        yield from (view for view in (item if isinstance(item, tuple) else [item]) if isinstance(view, View))
+
+
+def _with_views(anchor: Anchor, change: Callable[[View], View]) -> Anchor:
+    def changed(item: object) -> object:
+        if isinstance(item, tuple):
+            return tuple(map(changed, item))
+        return change(item) if isinstance(item, View) else item
+
+    return type(anchor)(*(changed(getattr(anchor, part.name)) for part in fields(anchor)))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """For each element of `output`: the anchors and loads, then the elementwise `nodes`, then a store.
+
+    It has one heavy anchor, or any number of lookups. The output never overlaps what it reads.
+    """
+
+    output: View
+    result: Value
+    origin: Origin
+    loads: Mapping[Value, View] = field(default_factory=dict)
+    anchors: Mapping[Value, Anchor] = field(default_factory=dict)
+    nodes: Sequence[Node] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.output.shape
+
+    @property
+    def anchor(self) -> Anchor | None:
+        return next(iter(self.anchors.values()), None)
+
+    @property
+    def reads(self) -> list[View]:
+        return [
+            *(view for anchor in self.anchors.values() for view in _views_of(anchor)),
+            *self.loads.values(),
+        ]
+
+    @property
+    def taps(self) -> int:
+        """How many elements go into one result."""
+        anchor = self.anchor
+        if isinstance(anchor, Depthwise):
+            return math.prod(anchor.weight.shape[:2])
+        return math.prod(anchor.x.shape[len(self.shape) :]) if anchor else 1
+
+    def with_views(self, change: Callable[[View], View]) -> Kernel:
+        return replace(
+            self,
+            output=change(self.output),
+            loads={value: change(view) for value, view in self.loads.items()},
+            anchors={value: _with_views(anchor, change) for value, anchor in self.anchors.items()},
+        )
+
+    def regroup(self, groups: Sequence[Sequence[int]]) -> Kernel:
+        """The same work over merged or reordered axes."""
+        rank = len(self.shape)
+        return self.with_views(
+            lambda view: regroup(view, [*groups, *([k] for k in range(rank, len(view.shape)))])
+        )
+
+
+@dataclass(frozen=True)
+class Fill:
+    output: View
+    value: Array
+    origin: Origin
+    reads: Sequence[View] = ()
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """output[n, indices[n, w], c] = updates[n, w, c], in order. An index is clamped."""
+
+    output: View
+    indices: View
+    updates: View
+    origin: Origin
+
+    @property
+    def reads(self) -> list[View]:
+        return [self.indices, self.updates, self.output]  # the output too: what it holds must be there first
+
+
+@dataclass(frozen=True)
+class Branch:
+    condition: View
+    then_steps: Sequence[Step]
+    else_steps: Sequence[Step]
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Run `test`, stop unless `condition` is then true, run `body`, and go round again."""
+
+    test: Sequence[Step]
+    condition: View
+    body: Sequence[Step]
+    origin: Origin
+
+
+Work: TypeAlias = Kernel | Fill | Scatter
+Step: TypeAlias = Work | Branch | Loop

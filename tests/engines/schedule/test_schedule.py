@@ -1,0 +1,59 @@
+import numpy as np
+from support.engines import Case
+
+from tosmith import ops
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.steps import Contraction, Kernel
+from tosmith.engines.schedule.views import constant_view
+from tosmith.ir import DType, tosa
+
+
+def pointwise(case, x, channels=8):
+    weight = case.weights(channels, 1, 1, x.shape[-1])
+    return ops.conv(x, weight, case.weights(channels), strides=(1, 1), pads=[(0, 0)] * 2)
+
+
+def kernels(case):
+    return [step for step in schedule(case.graph).steps if isinstance(step, Kernel)]
+
+
+def test_an_activation_and_a_residual_join_their_convolution():
+    case = Case()
+    x = case.input(1, 6, 6, 8)
+    y = pointwise(case, x)
+    case.expect(y * tosa.SIGMOID(y) + x)
+    assert [len(kernel.nodes) for kernel in kernels(case)] == [3]
+
+
+def test_concat_pad_and_slice_copy_nothing():
+    case = Case()
+    x = case.input(1, 6, 6, 8)
+    joined = ops.concat([pointwise(case, ops.narrow(x, 3, 2, 4)), pointwise(case, x)], 3)
+    case.expect(ops.conv(joined, case.weights(4, 3, 3, 16), strides=(1, 1), pads=[(1, 1)] * 2))
+    assert [type(kernel.anchor) for kernel in kernels(case)] == [Contraction] * 3
+
+
+def test_a_chain_needs_an_arena_of_two_tensors():
+    case = Case()
+    x = case.input(1, 8, 8, 8)
+    for _ in range(10):
+        x = pointwise(case, x)
+    case.expect(x)
+    assert schedule(case.graph).arena.size == 2 * x.type.nbytes
+
+
+def test_a_view_reshapes_exactly_when_numpy_needs_no_copy(rng):
+    whole = np.arange(4 * 6 * 6, dtype=np.int32).reshape(4, 6, 6)
+    for _ in range(300):
+        order, size = (
+            rng.permutation(3).tolist(),
+            [rng.choice(sizes) for sizes in ([1, 2, 4], [3, 6], [1, 2, 6])],
+        )
+        view = constant_view(whole, DType.INT32).slice((0, 0, 0), size).transpose(order)
+        array = whole[: size[0], : size[1], : size[2]].transpose(order)
+        first = int(rng.choice([k for k in range(1, 13) if array.size % k == 0]))
+        shape = (first, 1, array.size // first)
+        reshaped = view.reshape(shape)
+        assert (reshaped is not None) == np.shares_memory(array.reshape(shape), whole)
+        if reshaped:
+            np.testing.assert_array_equal(reshaped.array(), array.reshape(shape))
