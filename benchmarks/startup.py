@@ -3,6 +3,8 @@
 python benchmarks/startup.py MODEL
 """
 
+import compileall
+import importlib.util
 import os
 import statistics
 import subprocess
@@ -28,6 +30,8 @@ def measure(command, cache):
 
 def main():
     model, tosmith = sys.argv[1], Path(sys.executable).with_name("tosmith")
+    # An editable install may have no bytecode, where a real one always has.
+    compileall.compile_dir(Path(importlib.util.find_spec("tosmith").origin).parent, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         steps = {
