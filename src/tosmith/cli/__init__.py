@@ -6,6 +6,7 @@ Each command is a file, and imports the library inside its function, so that `--
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,6 +38,12 @@ def _tosmith(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--plugin", metavar="FILE.py", help="Run this file first, for its converters. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Turn ONNX and TFLite models into pure TOSA 1.0, check them against the source, and run them.
 
@@ -44,6 +51,10 @@ def _tosmith(
     Example:
       tosmith convert net.onnx -o net.tosa
     """
+    for path in plugin or ():
+        from tosmith.custom import load_plugin
+
+        load_plugin(path)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from tosmith.errors import ConversionError, InputError, require
 from tosmith.frontends.context import Context, NotConstant
 from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
-from tosmith.frontends.registry import Converter
+from tosmith.frontends.registry import USER_CONVERTERS, Converter
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import (
     Array,
@@ -86,7 +86,7 @@ class Scope:
         return self.values[name]
 
     def converter(self, node: SourceNode) -> Converter:
-        converter = self.run.find(node, self.graph)
+        converter = USER_CONVERTERS[self.graph.framework].get(node) or self.run.find(node, self.graph)
         converter.check(node)
         return converter
 

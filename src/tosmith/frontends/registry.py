@@ -91,3 +91,7 @@ class Registry:
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._converters))
+
+
+# By framework. The driver looks here first, so a user's converter replaces ours.
+USER_CONVERTERS = {"onnx": Registry(), "tflite": Registry()}

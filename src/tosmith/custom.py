@@ -1,0 +1,104 @@
+"""Converters for operators of your own. Everything that one may use is named here.
+
+from tosmith import custom
+
+@custom.converts("onnx", "com.acme.Swish")
+def swish(x, *, beta=1.0):
+    return x * custom.tosa.SIGMOID(x * beta)
+"""
+
+import runpy
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from tosmith.errors import FileError, InputError, require
+from tosmith.frontends.context import static
+from tosmith.frontends.registry import USER_CONVERTERS, Function
+from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ops import (
+    broadcast_to,
+    cast,
+    clamp,
+    concat,
+    conv,
+    divide,
+    equal,
+    gather,
+    greater,
+    less,
+    matmul,
+    maximum,
+    minimum,
+    pad,
+    power,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_sum,
+    reshape,
+    softmax,
+    sqrt,
+    strided_slice,
+    transpose,
+    where,
+)
+
+__all__ = [
+    "DType",
+    "Value",
+    "broadcast_to",
+    "cast",
+    "clamp",
+    "concat",
+    "constant",
+    "conv",
+    "converts",
+    "divide",
+    "equal",
+    "gather",
+    "greater",
+    "less",
+    "load_plugin",
+    "matmul",
+    "maximum",
+    "minimum",
+    "pad",
+    "power",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_sum",
+    "require",
+    "reshape",
+    "softmax",
+    "sqrt",
+    "static",
+    "strided_slice",
+    "tosa",
+    "transpose",
+    "where",
+]
+
+
+def converts(framework: str, op: str, *, since: int = 0) -> Callable[[Function], Function]:
+    """Use the decorated function for `op` from version `since` on, in place of any converter of ours.
+
+    Its positional parameters are the layer's inputs, and its keyword-only ones the layer's attributes. It
+    returns a `Value`, or a list with one for each output.
+    """
+    if framework not in USER_CONVERTERS:
+        raise InputError(f"there is no framework {framework!r}; there are {', '.join(USER_CONVERTERS)}")
+    return USER_CONVERTERS[framework].converts(op, since=since)
+
+
+def load_plugin(path: str | Path) -> None:
+    """Run a Python file for the converters that it registers."""
+    try:
+        runpy.run_path(str(path))
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise FileError(f"the plug-in '{path}' failed{place}: {type(error).__name__}: {error}") from error
