@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -115,7 +116,8 @@ def placeholder(type: TensorType) -> Value:
 class Node:
     """One use of an operator. `attrs` also holds the operands that TOSA wants known at compile time."""
 
-    __slots__ = ("attrs", "depth", "inputs", "op", "origin", "outputs")
+    __slots__ = ("attrs", "depth", "inputs", "op", "origin", "outputs", "serial")
+    serials = itertools.count()  # the order of making tells a branch's own nodes from those around it
 
     def __init__(
         self,
@@ -129,6 +131,7 @@ class Node:
         self.inputs = inputs
         self.attrs = attrs
         self.origin = origin
+        self.serial = next(Node.serials)
         self.outputs = tuple(Value(type, self) for type in types)
         # The longest chain of work that leads here. Layout passes follow the deepest operand.
         self.depth: int = max((x.depth for x in inputs), default=0) + (not op.relabels)

@@ -1,6 +1,7 @@
 """Building blocks that every frontend shares: NumPy's broadcasting, any rank, any element type."""
 
 from tosmith.ops.activations import *  # noqa: F403
+from tosmith.ops.control import *  # noqa: F403
 from tosmith.ops.convolution import *  # noqa: F403
 from tosmith.ops.division import *  # noqa: F403
 from tosmith.ops.elementwise import *  # noqa: F403
@@ -11,6 +12,8 @@ from tosmith.ops.normalization import *  # noqa: F403
 from tosmith.ops.padding import *  # noqa: F403
 from tosmith.ops.pooling import *  # noqa: F403
 from tosmith.ops.rearranging import *  # noqa: F403
+from tosmith.ops.recurrent import *  # noqa: F403
 from tosmith.ops.reduction import *  # noqa: F403
 from tosmith.ops.resizing import *  # noqa: F403
+from tosmith.ops.scanning import *  # noqa: F403
 from tosmith.ops.shaping import *  # noqa: F403
