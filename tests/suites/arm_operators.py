@@ -45,7 +45,8 @@ def generate(operator, seed, folder):
     tests = sorted(path.parent for path in Path(folder).rglob("desc.json"))
     if done.returncode or not tests:
         sys.exit(f"Arm's generator failed for {operator}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return tests
+    # Whatever version it is asked for, it also gathers and scatters bools, which only the 1.1 draft allows.
+    return [test for test in tests if not (operator in ("gather", "scatter") and "_b_" in test.name)]
 
 
 class Test:
@@ -53,7 +54,12 @@ class Test:
         self.folder = folder
         self.description = json.loads((folder / "desc.json").read_text())
         self.is_negative = self.description["expected_failure"]
-        self.compliance = self.description.get("meta", {}).get("compliance", {}).get("tensors", {})
+        rules = self.description.get("meta", {}).get("compliance", {}).get("tensors", {})
+        self.inexact = {
+            name
+            for name, rule in rules.items()
+            if rule["data_type"].startswith(("FP", "BF")) or "INEXACT" in rule["mode"]
+        }
 
     def load(self):
         self.model = tosmith.load(self.folder / "test.tosa")
@@ -69,14 +75,16 @@ class Test:
     def run_reference_model(self):
         command = [PACKAGE / "bin" / "tosa_reference_model", "--test_desc", self.folder / "desc.json"]
         command += ["--operator_fbs", PACKAGE / "bin" / "tosa.fbs", "--tosa_level", "EIGHTK"]
-        precise = any(entry["data_type"].startswith(("FP", "BF")) for entry in self.compliance.values())
+        precise = bool(self.inexact)
         return subprocess.run([*command, f"--precise_mode={precise:d}"], capture_output=True).returncode == 0
 
     def fault(self, outputs):
         for name, file in zip(self.description["ofm_name"], self.description["ofm_file"], strict=True):
             got, reference = outputs[name], self.folder / file
-            if not DType.of(got.dtype).is_float:
-                if not np.array_equal(got.astype(np.int64), np.load(reference)):
+            if name not in self.inexact:
+                if DType.of(got.dtype).is_float or not np.array_equal(
+                    got.astype(np.int64), np.load(reference)
+                ):
                     return f"{name} differs"
                 continue
             ours, bounds = self.folder / "ours.npy", reference.with_name(f"bounds_{reference.name}")

@@ -192,6 +192,7 @@ class _Assembler:
         value = self._value(key)
         if value.data is None:
             raise ConversionError(rule)
+        require(value.rank == 1, f"{param.name} must have rank 1, and is {value.type}")
         if param.kind is Kind.SCALAR:
             require(value.size == 1, f"{param.name} must be one number, and is {value.type}")
             return value.data.item()

@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from tosmith import formats, passes
 from tosmith.ir import Graph, TensorSpec, verify
+from tosmith.passes.portability import for_validators
 
 
 class Model:
@@ -35,7 +36,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The suffix picks the format."""
-        formats.save(Path(path), self._legal, self.inputs, self.outputs)
+        formats.save(Path(path), for_validators(self._legal), self.inputs, self.outputs)
 
     def __repr__(self) -> str:
         sides = [
