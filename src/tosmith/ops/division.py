@@ -22,7 +22,7 @@ def _halves(x: Value) -> tuple[Value, Value]:
     return high, x - high
 
 
-def _residual(target: Value, a: Value, b: Value) -> Value:
+def residual(target: Value, a: Value, b: Value) -> Value:
     """target − a × b without rounding the product (Dekker), for a product near the target."""
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     return target - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low
@@ -51,7 +51,7 @@ def quotient(a: Value, b: Value, *, exact: bool = False) -> Value:
     a, b = a * factor, b * factor
     inverse = tosa.RECIPROCAL(b)
     estimate = a * inverse
-    return _corrected(estimate, _residual(a, estimate, b) * inverse)
+    return _corrected(estimate, residual(a, estimate, b) * inverse)
 
 
 def divide(a: Operand, b: Operand) -> Value:
@@ -66,7 +66,7 @@ def square_root(x: Value, *, exact: bool = False) -> Value:
         return cast(square_root(cast(x, DType.FP32), exact=exact), x.dtype)
     inverse = tosa.RSQRT(x)
     estimate = tosa.RECIPROCAL(inverse)  # x × rsqrt(x) would be NaN at 0 and at infinity
-    return _corrected(estimate, _residual(x, estimate, estimate) * inverse * 0.5) if exact else estimate
+    return _corrected(estimate, residual(x, estimate, estimate) * inverse * 0.5) if exact else estimate
 
 
 def sqrt(x: Value) -> Value:

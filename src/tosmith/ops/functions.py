@@ -25,8 +25,8 @@ from tosmith.ops.elementwise import (
 from tosmith.ops.shaping import aligned, broadcast_shapes, broadcast_to, full
 
 __all__ = [
-    "celu", "elu", "expm1", "in_float32", "log1p", "mish", "power", "round_half_even", "selu", "sign",
-    "softplus", "softsign",
+    "celu", "elu", "expm1", "has_minus", "in_float32", "log1p", "mish", "power", "round_half_even", "selu",
+    "sign", "softplus", "softsign",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
@@ -103,6 +103,11 @@ def mish(x: Value) -> Value:
 def sign(x: Value) -> Value:
     """−1, 0 or 1 in the type of `x`. NaN stays NaN."""
     return where(greater(x, 0), 1, x if x.dtype.is_unsigned else where(less(x, 0), -1, x))
+
+
+def has_minus(x: Value) -> Value:
+    """Whether a float is negative or −0."""
+    return tosa.LOGICAL_OR(less(x, 0), less(tosa.RECIPROCAL(x), 0))
 
 
 def round_half_even(x: Value) -> Value:
@@ -188,8 +193,7 @@ def _positive_power(size: Value, b: Value) -> Value:
 
 def _with_sign(result: Value, a: Value, b: Value) -> Value:
     is_whole = equal(tosa.FLOOR(b), b)
-    has_minus = tosa.LOGICAL_OR(less(a, 0), less(tosa.RECIPROCAL(a), 0))  # the second finds −0
-    result = _replaced(result, _both(has_minus, tosa.LOGICAL_AND(is_whole, _is_not_even(b))), -result)
+    result = _replaced(result, _both(has_minus(a), tosa.LOGICAL_AND(is_whole, _is_not_even(b))), -result)
     is_negative = tosa.LOGICAL_AND(less(a, 0), greater(a, -math.inf))
     return _replaced(result, _both(is_negative, tosa.LOGICAL_NOT(is_whole)), math.nan)
 
