@@ -22,6 +22,10 @@ UNROLLED_NODES = 2_000
 MOST_UNROLLED_NODES = 200_000
 
 
+class _Endless(ConversionError):
+    """Unrolling such a loop would not help."""
+
+
 class Budget:
     """Counts the nodes made since it was, folded ones too. Asking counts as one, so every loop ends."""
 
@@ -107,6 +111,8 @@ def while_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[V
         if obstacle is None and budget.spent() > UNROLLED_NODES:
             try:
                 return rolled_loop(cond_fn, body_fn, state)
+            except _Endless:
+                raise
             except ConversionError as error:
                 obstacle = error
         require(
@@ -142,7 +148,8 @@ def rolled_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[
 
     test = _Trace(cond_fn, arguments)
     if (going := _predicate(test.results).data) is not None:
-        require(not going.item(), "the loop never ends: its condition is always true")
+        if going.item():
+            raise _Endless("the loop never ends: its condition is always true")
         return list(state)
     results = list(state)
     if changing:

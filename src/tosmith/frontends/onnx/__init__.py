@@ -6,28 +6,35 @@ from tosmith.errors import require
 from tosmith.frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
     constants,
+    control,
     convolution,
     elementwise,
+    fused,
     indexing,
     linalg,
     normalization,
     pooling,
+    recurrent,
     reduction,
     resizing,
+    sequences,
+    sampling,
     shaping,
+    spreading,
 )
+from tosmith.frontends.onnx.functions import body_converter, operators_with_bodies
 from tosmith.frontends.onnx.reader import read
 from tosmith.frontends.onnx.registry import REGISTRY
 from tosmith.frontends.registry import Converter
 from tosmith.frontends.source import SourceGraph, SourceNode
 
-__all__ = ["find_converter", "read"]
+__all__ = ["find_converter", "operators_with_bodies", "read"]
 
 _OLDEST_OPSET = 7
 
 
 def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
-    converter = REGISTRY.find(node)
+    converter = REGISTRY.get(node) or body_converter(node, graph) or REGISTRY.find(node)
     if node.version < _OLDEST_OPSET and defs.has(node.op, _OLDEST_OPSET):
         # An older model still converts where its operators did not change on the way to opset 7.
         require(

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+)
 from onnx.defs import onnx_opset_version
 from onnx.helper import get_attribute_value
 
@@ -44,9 +53,30 @@ def read(source: str | os.PathLike[str] | ModelProto) -> SourceGraph:
         f"{storage.label} is of opset {opsets.get('')}, and the installed onnx package knows up to "
         f"{onnx_opset_version()}; upgrade onnx and tosmith, or export with an older opset",
     )
-    functions = {_qualified(f.domain, f.name, f.overload): f for f in model.functions}
+    functions = {operator_name(f.domain, f.name, f.overload): f for f in model.functions}
     metadata = {"opsets": opsets, "ir_version": model.ir_version, "functions": functions}
-    return _Reader(storage, metadata).graph(model.graph)
+    return _Reader(storage, metadata | {"storage": storage, "in_function": False}).graph(model.graph)
+
+
+def read_function(
+    function: FunctionProto,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    attrs: Mapping[str, Any],
+    caller: SourceGraph,
+) -> SourceGraph:
+    """The body of one call, which passes only `inputs` and `attrs`, and wants only `outputs`."""
+    storage = caller.metadata["storage"]
+    opsets = caller.metadata["opsets"] | {
+        _domain(entry.domain): entry.version for entry in function.opset_import
+    }
+    reader = _Reader(storage, {**caller.metadata, "opsets": opsets, "in_function": True})
+    defaults = {
+        text(a.name): reader.attribute(f"function {function.name!r}", a) for a in function.attribute_proto
+    }
+    reader = replace(reader, passed=defaults | dict(attrs), absent={*function.input} - {*inputs})
+    nodes = [reader.node(node) for node in function.node]
+    return SourceGraph("onnx", nodes, {}, inputs, outputs, metadata=reader.metadata)
 
 
 def _parse(path: Path) -> ModelProto:
@@ -66,7 +96,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else text(name)
 
 
-def _qualified(domain: str, op: str, overload: str) -> str:
+def operator_name(domain: str, op: str, overload: str) -> str:
     name = f"{_domain(domain)}.{text(op)}".removeprefix(".")
     return f"{name}:{text(overload)}" if overload else name
 
@@ -82,6 +112,8 @@ def _outer_names(graph: SourceGraph) -> list[str]:
 class _Reader:
     storage: Storage
     metadata: Mapping[str, Any]
+    passed: Mapping[str, Any] | None = None  # in a function, the attributes that its layers may refer to
+    absent: Container[str] = ()  # and the optional inputs that its caller left out
 
     def graph(self, graph: GraphProto) -> SourceGraph:
         stored = {text(tensor.name): self.storage.lazy(tensor) for tensor in graph.initializer}
@@ -93,15 +125,15 @@ class _Reader:
             {text(value.name): declared(value.type) for value in described} | stored,
             [name for value in graph.input if (name := text(value.name)) not in stored],
             [text(value.name) for value in graph.output],
-            metadata=self.metadata,
+            metadata={**self.metadata, "proto": graph},
         )
 
     def node(self, proto: NodeProto) -> SourceNode:
         outputs = [text(name) or None for name in proto.output]
         node = SourceNode(
             text(proto.name) or next(filter(None, outputs), ""),
-            _qualified(proto.domain, proto.op_type, proto.overload),
-            [text(name) or None for name in proto.input],
+            operator_name(proto.domain, proto.op_type, proto.overload),
+            [None if name in self.absent else text(name) or None for name in proto.input],
             outputs,
         )
         domain = _domain(proto.domain)
@@ -109,15 +141,19 @@ class _Reader:
         version = self.metadata["opsets"].get(domain, 1 if domain else None)
         if version is None:
             raise FileError(f"{self.storage.label} is damaged: it names no opset for {node.layer}")
-        attrs = {text(attribute.name): self.attribute(node, attribute) for attribute in proto.attribute}
+        attrs = {text(attribute.name): self.attribute(node.layer, attribute) for attribute in proto.attribute}
+        attrs = {name: value for name, value in attrs.items() if value is not None}
         items = [item for value in attrs.values() for item in (value if type(value) is tuple else [value])]
         captures = [name for item in items if isinstance(item, SourceGraph) for name in _outer_names(item)]
         return replace(node, attrs=attrs, version=version, captures=tuple(dict.fromkeys(captures)))
 
-    def attribute(self, node: SourceNode, attribute: AttributeProto) -> Any:
+    def attribute(self, owner: object, attribute: AttributeProto) -> Any:
+        """None for a reference to an attribute that the function's caller left out."""
+        if attribute.ref_attr_name and self.passed is not None:
+            return self.passed.get(text(attribute.ref_attr_name))
         if attribute.type == AttributeProto.UNDEFINED or attribute.ref_attr_name:
             raise FileError(
-                f"{self.storage.label} is damaged: attribute {attribute.name!r} of {node.layer} has no value"
+                f"{self.storage.label} is damaged: attribute {attribute.name!r} of {owner} has no value"
             )
         value = get_attribute_value(attribute)
         return tuple(map(self.plain, value)) if isinstance(value, list) else self.plain(value)
