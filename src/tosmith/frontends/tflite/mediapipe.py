@@ -184,7 +184,9 @@ def _is_same(padding: int) -> bool:
 
 
 @converts("Convolution2DTransposeBias")
-def convolution_transpose_bias(x: Value, weight: Value, bias: Value, *, custom_options: bytes) -> Value:
+def convolution_transpose_bias(
+    x: Value, weight: Value, bias: Value, *, custom_options: bytes, context: Context
+) -> Value:
     padding, stride_w, stride_h = struct_ints(custom_options, 3)
     strides, kernel = (
         _size([stride_h, stride_w], "the strides"),
@@ -193,6 +195,11 @@ def convolution_transpose_bias(x: Value, weight: Value, bias: Value, *, custom_o
     # Unlike TRANSPOSE_CONV, SAME crops what a convolution of the input, not of the output, would pad.
     sizes = floats(x, rank=4).shape[1:3]
     crops = ops.same_pads(sizes, kernel, strides) if _is_same(padding) else [(0, 0)] * 2
+    if padding == _SAME and any(size % stride for size, stride in zip(sizes, strides, strict=True)):
+        context.note(
+            f"the strides {strides} do not divide the input's size {list(sizes)}, so LiteRT's XNNPACK "
+            "kernel may give a larger result than MediaPipe's own, which tosmith follows"
+        )
     return ops.conv_transpose(x, weight, bias, strides=strides, crops=crops)
 
 
