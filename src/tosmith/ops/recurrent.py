@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir import DType, Shape, Value, constant, tosa
 from tosmith.ops.elementwise import cast, clamp, less, where
 from tosmith.ops.linalg import matmul
 from tosmith.ops.normalization import normalize
@@ -54,7 +54,8 @@ def _projected(x: Value, gates: Sequence[Gate], hidden: Value) -> Value:
     require(hidden.shape[:-1] == x.shape[1:2], f"the state {hidden.type} does not fit the input {x.type}")
     units = gates[0].weights.shape[0]
     for gate in gates:
-        shapes = [(gate.weights, (units, x.shape[2])), (gate.recurrent, (units, hidden.shape[1]))]
+        shapes: list[tuple[Value, Shape]] = [(gate.weights, (units, x.shape[2]))]
+        shapes += [(gate.recurrent, (units, hidden.shape[1]))]
         shapes += [(vector, (units,)) for vector in (gate.bias, gate.peephole, gate.norm_scale) if vector]
         for value, shape in shapes:
             require(value.shape == shape, f"a gate's weights must be {list(shape)}, and are {value.type}")

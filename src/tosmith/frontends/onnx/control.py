@@ -13,7 +13,8 @@ from tosmith.frontends.source import SourceGraph
 from tosmith.ir import DType, Value, constant, tosa
 
 # Counting a loop's iterations means folding its condition once for each.
-_MOST_COUNTED_NODES = 1_000_000
+_MOST_COUNTED_NODES = 100_000
+_LONGEST_SEQUENCE_LOOP = 20_000
 
 
 def _tensors(results: Sequence[Any], where: str) -> list[Value]:
@@ -153,6 +154,10 @@ def _scanned(step: _Body, initial: list[Value], iterations: int) -> tuple[list[V
 def _unrolled(step: _Body, carried: list[Any], iterations: int) -> tuple[list[Any], list[Value]]:
     """A loop that carries sequences cannot be a WHILE_LOOP."""
     rows, budget = [], ops.Budget()
+    require(
+        iterations <= _LONGEST_SEQUENCE_LOOP,
+        f"it carries a sequence through {iterations:,} steps, and the limit is {_LONGEST_SEQUENCE_LOOP:,}",
+    )
     require(
         iterations or len(step.graph.outputs) == len(carried), "it never runs, so its outputs have no shape"
     )

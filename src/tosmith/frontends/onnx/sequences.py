@@ -27,9 +27,13 @@ def _items(sequence: object) -> tuple[Value, ...]:
     raise ConversionError("its input must be a sequence")
 
 
-def _sequence(*items: Value) -> TensorSequence:
+def _check_alike(*items: Value) -> None:
     require(all(isinstance(x, Value) for x in items), "a sequence can only hold tensors")
     require(len({x.dtype for x in items}) <= 1, "the tensors of a sequence must be of one element type")
+
+
+def _sequence(*items: Value) -> TensorSequence:
+    _check_alike(*items)
     return TensorSequence(items)
 
 
@@ -66,7 +70,8 @@ def at(sequence: TensorSequence, position: Value) -> Value:
 def insert(sequence: TensorSequence, x: Value, position: Value | None = None) -> TensorSequence:
     items = _items(sequence)
     place = _place(position, len(items), len(items)) if position else len(items)
-    return TensorSequence((*items[:place], _sequence(x, *items[:1]).items[0], *items[place:]))
+    _check_alike(x, *items[:1])
+    return TensorSequence((*items[:place], x, *items[place:]))
 
 
 @converts("SequenceErase")
