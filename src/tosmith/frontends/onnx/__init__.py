@@ -5,6 +5,8 @@ from onnx import defs
 from tosmith.errors import require
 from tosmith.frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
+    bitwise,
+    classical,
     constants,
     control,
     convolution,
@@ -13,13 +15,16 @@ from tosmith.frontends.onnx import (  # noqa: F401 (each registers its converter
     indexing,
     linalg,
     normalization,
+    ordering,
     pooling,
     recurrent,
     reduction,
     resizing,
-    sequences,
     sampling,
+    scattering,
+    sequences,
     shaping,
+    spectra,
     spreading,
 )
 from tosmith.frontends.onnx.functions import body_converter, operators_with_bodies

@@ -16,6 +16,11 @@ REGISTRY.refuses(
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike",
     because="its output is random, and TOSA has no source of random numbers",
 )  # fmt: skip
+REGISTRY.refuses(
+    "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "ai.onnx.ml.CategoryMapper",
+    because="it works on strings, and TOSA has no type that can carry them",
+)  # fmt: skip
+REGISTRY.refuses("ImageDecoder", because="its output size depends on the data, and TOSA shapes are static")
 
 # Constant's attributes, with the type of each that is no tensor.
 _FORMS = {
@@ -42,6 +47,13 @@ def constant_of_shape(shape: Value, *, value: Array | None = None) -> Value:
     fill = constant(np.float32(0) if value is None else value)
     require(fill.size == 1, f"value must be one number, and is {fill.type}")
     return ops.broadcast_to(ops.reshape(fill, ()), static_ints(shape, "shape"))
+
+
+@converts("EyeLike")
+def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+    require(x.rank == 2, f"the input must be a matrix, and is {x.type}")
+    result = x.dtype if dtype is None else element_type(dtype)
+    return constant(np.eye(x.shape[0], x.shape[1], k, result.numpy), result)
 
 
 @converts("Shape")

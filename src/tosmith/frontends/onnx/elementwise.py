@@ -31,12 +31,21 @@ def _variadic(op: str, function: Callable[[Value, Value], Value]) -> None:
 
 
 _unary("Abs", ops.absolute)
+_unary("Acos", ops.acos)
+_unary("Acosh", ops.acosh)
+_unary("Asin", ops.asin)
+_unary("Asinh", ops.asinh)
+_unary("Atan", ops.atan)
+_unary("Atanh", ops.atanh)
 _unary("Ceil", tosa.CEIL)
 _unary("Cos", tosa.COS)
+_unary("Cosh", ops.cosh)
 _unary("Erf", tosa.ERF)
 _unary("Exp", tosa.EXP)
+_unary("Expm1", ops.expm1)
 _unary("Floor", tosa.FLOOR)
 _unary("Log", tosa.LOG)
+_unary("Log1p", ops.log1p)
 _unary("Neg", ops.negate)
 _unary("Not", tosa.LOGICAL_NOT)
 _unary("Reciprocal", tosa.RECIPROCAL)
@@ -44,7 +53,9 @@ _unary("Round", ops.round_half_even)
 _unary("Sigmoid", tosa.SIGMOID)
 _unary("Sign", ops.sign)
 _unary("Sin", tosa.SIN)
+_unary("Sinh", ops.sinh)
 _unary("Sqrt", ops.sqrt)
+_unary("Tan", ops.tan)
 _unary("Tanh", tosa.TANH)
 
 _binary("Add", ops.add)
@@ -68,6 +79,12 @@ _variadic("Sum", ops.add)
 @converts("Mean")
 def mean(first: Value, *rest: Value) -> Value:
     return ops.divide(reduce(ops.add, rest, first), 1 + len(rest)) if rest else first
+
+
+@converts("Mod")
+def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
+    require(fmod in (0, 1), f"fmod must be 0 or 1, and is {fmod}")
+    return ops.remainder(a, b, floored=not fmod)
 
 
 @converts("Equal")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from tosmith import ops
 from tosmith.errors import require
-from tosmith.frontends.context import static_ints
+from tosmith.frontends.context import static_ints, static_number
 from tosmith.frontends.onnx.registry import REGISTRY, converts
-from tosmith.ir import Value
+from tosmith.ir import DType, Value
 
 REGISTRY.refuses(
     "Compress", "NonMaxSuppression", "NonZero", "Unique",
@@ -19,6 +19,33 @@ _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 @converts("Gather")
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     return ops.gather(x, indices, axis)
+
+
+@converts("GatherElements")
+def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return ops.gather_elements(x, indices, axis)
+
+
+@converts("GatherND")
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return ops.gather_nd(x, indices, batch_dims)
+
+
+@converts("OneHot")
+def one_hot_from_start(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    require(values.size == 2, f"values must be two numbers, off and on, and is {values.type}")
+    off, on = ops.unstack(ops.reshape(values, [2]), 0)
+    return ops.one_hot(ops.cast(indices, DType.INT64), int(static_number(depth, "depth")), on, off, axis)
+
+
+@converts("OneHot", since=11)
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    """A negative index counts from the end."""
+    places = ops.cast(indices, DType.INT64)
+    places = ops.where(
+        ops.less(places, 0), ops.minimum(places, 0) + int(static_number(depth, "depth")), places
+    )
+    return one_hot_from_start(places, depth, values, axis=axis)
 
 
 @converts("Slice")

@@ -1,9 +1,9 @@
-"""Matrix products."""
+"""Products, triangles and determinants of matrices."""
 
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.onnx.registry import converts
-from tosmith.ir import Value
+from tosmith.ir import DType, Value, constant
 
 
 @converts("MatMul")
@@ -31,3 +31,18 @@ def gemm(
     fits = ops.broadcast_shapes(c.shape, product.shape) == product.shape
     require(fits, f"C is {c.type}, and does not broadcast to the product {product.type}")
     return product + (c if beta == 1 else c * beta)
+
+
+@converts("Einsum")
+def einsum(*operands: Value, equation: str) -> Value:
+    return ops.einsum(equation, *operands)
+
+
+@converts("Det")
+def determinant(x: Value) -> Value:
+    return ops.determinant(x)
+
+
+@converts("Trilu")
+def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
+    return ops.triangle(x, k or constant(0, DType.INT64), bool(upper))
