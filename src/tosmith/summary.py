@@ -73,7 +73,7 @@ class Statistics:
 
 def summarize(source: Any, **selection: Any) -> Summary:
     """Takes the arguments of `tosmith.load`. What does not convert is described as its file has it."""
-    graph = None if is_tosa(source) else read_source(source).graph
+    graph = None if is_tosa(source) else read_source(source, selection.get("signature")).graph
     counts = None if graph is None else _counts(node.op for node in graph.nodes)
     try:
         model = load(source, **selection)

@@ -20,12 +20,14 @@ _OPTION_TABLES = {
     **dict.fromkeys(["averagepool2d", "maxpool2d", "l2pool2d"], "Pool2DOptions"),
     **dict.fromkeys(["mean", "sum", "reducemax", "reducemin"], "ReducerOptions"),
     **dict.fromkeys(["reduceprod", "reduceany", "reduceall"], "ReducerOptions"),
+    "unidirectionalsequencernn": "SequenceRNNOptions",
     "conv3dtranspose": "Conv3DOptions",
     "l2normalization": "L2NormOptions",
 }
 _ENUMS = [
     schema.Padding, schema.ActivationFunctionType, schema.TensorType, schema.MirrorPadMode,
-    schema.FullyConnectedOptionsWeightsFormat, schema.LSTMKernelType,
+    schema.FullyConnectedOptionsWeightsFormat, schema.LSTMKernelType, schema.CombinerType,
+    schema.ReduceWindowFunction,
 ]  # fmt: skip
 
 
@@ -168,6 +170,23 @@ def assert_matches_litert(
             np.testing.assert_allclose(actual[name], array, rtol=rtol, atol=atol, strict=True)
         else:
             np.testing.assert_array_equal(actual[name], array, strict=True)
+    return model
+
+
+def assert_runs_match_litert(path, runs, kernels=OpResolverType.BUILTIN_REF):
+    """One session and one interpreter take the feeds in `runs` in turn, so state must agree too."""
+    interpreter = Interpreter(model_content=path.read_bytes(), experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    model = tosmith.load(path)
+    session = tosmith.compile(model, engine="reference")
+    for feeds in runs:
+        for x in interpreter.get_input_details():
+            interpreter.set_tensor(x["index"], feeds[x["name"]])
+        interpreter.invoke()
+        actual = session.run(feeds)
+        for y in interpreter.get_output_details():
+            expected = interpreter.get_tensor(y["index"])
+            np.testing.assert_allclose(actual[y["name"]], expected, rtol=1e-4, atol=1e-4, strict=True)
     return model
 
 

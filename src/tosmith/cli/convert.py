@@ -15,6 +15,7 @@ def convert(
     shape: options.Shapes = None,
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Convert a model to pure TOSA 1.0.
@@ -27,7 +28,7 @@ def convert(
     from tosmith.summary import describe
 
     check_destination(output, [model])
-    converted = options.load(model, shape, start_at, end_at)
+    converted = options.load(model, shape, start_at, end_at, signature)
     converted.save(output)
     tosa, size = describe(converted), output.stat().st_size
     if json:

@@ -14,6 +14,7 @@ def inspect(
     shape: options.Shapes = None,
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Show a model's interface, operators and size.
@@ -27,7 +28,7 @@ def inspect(
     """
     from tosmith.summary import summarize
 
-    summary = summarize(model, **options.selection(shape, start_at, end_at))
+    summary = summarize(model, **options.selection(shape, start_at, end_at, signature))
     console.note(*summary.notes)
     if json:
         console.document(asdict(summary))

@@ -41,6 +41,10 @@ StartAt = Annotated[
     list[str] | None, _option("--start-at", "TENSOR", "Make this tensor an input. Repeatable.")
 ]
 EndAt = Annotated[list[str] | None, _option("--end-at", "TENSOR", "Make this tensor an output. Repeatable.")]
+Signature = Annotated[
+    str | None,
+    _option("--signature", "KEY", "The entry point of a model that has several. Default: the first."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 
 Engine = Annotated[
@@ -63,20 +67,26 @@ Channels = Annotated[
 
 
 def selection(
-    shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None
+    shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None, signature: str | None
 ) -> dict[str, Any]:
     """The keyword arguments of `tosmith.load`."""
     shapes: dict[str, tuple[int, ...]] = {}
     for name, dims in map(_shape, shape or ()):
         if shapes.setdefault(name, dims) != dims:
             raise typer.BadParameter(f"{name!r} is given two shapes", param_hint="--shape")
-    return {"shapes": shapes, "start_at": start_at, "end_at": end_at}
+    return {"shapes": shapes, "start_at": start_at, "end_at": end_at, "signature": signature}
 
 
-def load(path: Path, shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None) -> Model:
+def load(
+    path: Path,
+    shape: list[str] | None,
+    start_at: list[str] | None,
+    end_at: list[str] | None,
+    signature: str | None,
+) -> Model:
     import tosmith
 
-    selected = selection(shape, start_at, end_at)
+    selected = selection(shape, start_at, end_at, signature)
     model = tosmith.load(path, **selected)
     console.note(*model.notes)
     return model

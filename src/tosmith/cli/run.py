@@ -33,6 +33,7 @@ def run(
     shape: options.Shapes = None,
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Run a model on arrays or pictures.
@@ -49,7 +50,7 @@ def run(
     from tosmith.summary import statistics
 
     pictures = options.picture_options(mean, std, channels)
-    loaded = options.load(model, shape, start_at, end_at)
+    loaded = options.load(model, shape, start_at, end_at, signature)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)
     if output:

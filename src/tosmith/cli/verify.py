@@ -39,6 +39,7 @@ def verify(
     shape: options.Shapes = None,
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Compare a conversion with the source's own runtime.
@@ -55,7 +56,7 @@ def verify(
     from tosmith.verify import Verifier
 
     pictures = options.picture_options(mean, std, channels)
-    verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at))
+    verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at, signature))
     console.note(*verifier.notes)
     arrays = None
     if inputs or mean or std:

@@ -50,7 +50,19 @@ def needed_nodes(graph: SourceGraph, given: Container[str], wanted: Iterable[str
                 stack += reversed(waiting)
         return done
 
-    live = sorted_from([*sources(wanted), *(node for node in graph.nodes if node.has_effects)])
+    writers: dict[str, list[SourceNode]] = {}
+    for node in graph.nodes:
+        for name in node.state_written:
+            writers.setdefault(name, []).append(node)
+    live: set[SourceNode] = set()
+    found = [*sources(wanted), *(node for node in graph.nodes if node.has_effects and not node.state_written)]
+    while found:
+        if (node := found.pop()) not in live:
+            live.add(node)
+            found += [
+                *sources(node.reads),
+                *(other for name in node.state_read for other in writers.pop(name, ())),
+            ]
     return list(sorted_from([node for node in graph.nodes if node in live]))
 
 

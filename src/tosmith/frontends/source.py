@@ -36,6 +36,9 @@ class SourceNode:
     version: int = 1  # the version of the operator set that defines it
     captures: Sequence[str] = ()  # tensors that its subgraphs read from outside, or that must exist first
     has_effects: bool = False  # kept, in file order, even when no output depends on it
+    # Variables by name. A layer that names those it writes is kept only if a needed layer reads one.
+    state_read: Sequence[str] = ()
+    state_written: Sequence[str] = ()
 
     @property
     def layer(self) -> Layer:

@@ -12,11 +12,13 @@ import numpy as np
 from tosmith import formats, passes
 from tosmith.errors import FileError, InputError
 from tosmith.frontends.driver import FindConverter, import_graph
+from tosmith.frontends.signatures import signature_notes
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import Shape
 from tosmith.model.model import Model
 
 _FRONTENDS = {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}
+_WITH_SIGNATURES = {"tflite"}
 _LARGEST_DIMENSION = 2**31 - 1
 
 
@@ -26,6 +28,7 @@ class Source:
 
     graph: SourceGraph
     find_converter: FindConverter
+    notes: Sequence[str] = ()
 
 
 def is_tosa(source: Any) -> bool:
@@ -33,8 +36,11 @@ def is_tosa(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in formats.READABLE
 
 
-def read_source(source: Any) -> Source:
-    """Each frontend's package has `read(path or model)` and `find_converter(node, graph)`."""
+def read_source(source: Any, signature: str | None = None) -> Source:
+    """Each frontend's package has `read(path or model)` and `find_converter(node, graph)`.
+
+    Where the format has signatures, `read` also takes the key, and lists all in the metadata's "signatures".
+    """
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         framework = _FRONTENDS.get(source.suffix.lower())
@@ -46,7 +52,18 @@ def read_source(source: Any) -> Source:
     else:
         raise InputError(f"load takes a path or an onnx.ModelProto, not a {type(source).__name__}")
     frontend = import_module(f"tosmith.frontends.{framework}")
-    return Source(frontend.read(source), frontend.find_converter)
+    if framework not in _WITH_SIGNATURES:
+        _check_no_signature(signature, framework)
+        return Source(frontend.read(source), frontend.find_converter)
+    graph = frontend.read(source, signature)
+    return Source(graph, frontend.find_converter, signature_notes(graph.metadata["signatures"], signature))
+
+
+def _check_no_signature(signature: str | None, format: str) -> None:
+    if signature is not None:
+        raise InputError(
+            f"--signature: {format.upper()} models have no signatures, so leave out {signature!r}"
+        )
 
 
 def load(
@@ -55,21 +72,24 @@ def load(
     shapes: Mapping[str, Sequence[int]] | None = None,
     start_at: Iterable[str] | None = None,
     end_at: Iterable[str] | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Convert an ONNX or TFLite file or an `onnx.ModelProto`, or open a `.tosa` file.
 
     `shapes` fixes the unknown dimensions of inputs. `start_at` and `end_at` name tensors that become the
-    inputs and the outputs, to convert only a part.
+    inputs and the outputs, to convert only a part. `signature` is the key of the entry point to
+    convert, in a model that has several; the default is the first.
     """
     sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
     starts, ends = _names(start_at), _names(end_at)
     if is_tosa(source):
+        _check_no_signature(signature, "tosa")
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
         return Model(passes.optimize(graph), inputs, outputs)
-    read = read_source(source)
+    read = read_source(source, signature)
     imported = import_graph(read.graph, read.find_converter, sized, starts, ends)
     graph = passes.optimize(imported.graph)
-    return Model(graph, imported.inputs, imported.outputs, imported.notes, read.graph.aliases)
+    return Model(graph, imported.inputs, imported.outputs, [*read.notes, *imported.notes], read.graph.aliases)
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

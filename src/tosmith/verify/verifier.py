@@ -30,12 +30,13 @@ class Verifier:
         shapes: Mapping[str, Sequence[int]] | None = None,
         start_at: Iterable[str] | None = None,
         end_at: Iterable[str] | None = None,
+        signature: str | None = None,
     ) -> None:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
         if converted is not None and not is_tosa(converted):
             raise InputError(f"the converted model must be a .tosa file, and is '{converted}'")
-        graph = read_source(source).graph
+        graph = read_source(source, signature).graph
         saved = None if converted is None else load(converted)
         # The file remembers the sizes that it was converted with.
         remembered = {
@@ -43,12 +44,17 @@ class Verifier:
             for name, spec in (saved.inputs if saved else {}).items()
             if name in graph.inputs and not graph.tensor(name).static_type and not (shapes or start_at)
         }
-        self.model = load(source, shapes=shapes or remembered, start_at=start_at, end_at=end_at)
+        self.model = load(
+            source, shapes=shapes or remembered, start_at=start_at, end_at=end_at, signature=signature
+        )
         self.notes = list(self.model.notes)
         self._checked = saved or self.model
         self._input_names = _paired("inputs", self.model.inputs, self._checked.inputs, self.notes)
         self._output_names = _paired("outputs", self.model.outputs, self._checked.outputs, self.notes)
-        self._runtime = Runtime(Part(source, graph, self.model.inputs, list(self.model.outputs)))
+        # A second run on the same sample shows the state that the first one left.
+        self._runs = 2 if self.model._graph.variables else 1
+        part = Part(source, graph, self.model.inputs, list(self.model.outputs))
+        self._runtime = Runtime(part, self._runs if self.model._graph.variables else None)
 
     def check(
         self,
@@ -60,13 +66,16 @@ class Verifier:
         engine: str = "cpu",
         threads: int = 1,
     ) -> Report:
-        """On `inputs`, or else on random `samples`. A model's state runs on from one sample to the next."""
+        """On `inputs`, or else on random `samples`. A model with state is reset, and run twice, for each."""
         if (samples if inputs is None else len(inputs)) < 1:
             raise InputError("verify needs at least one sample")
         limit = Tolerance.suited_to(self.model._graph) if tolerance is None else Tolerance(tolerance)
         if inputs is None:
             inputs, expected = random_trial(self.model, self._runtime, samples, seed)
         else:
+            expected = []
+        inputs = [sample for sample in inputs for _ in range(self._runs)]
+        if len(expected) != len(inputs):
             expected = self._runtime.run(inputs, list(self.model.outputs))
         results = list(self._run(self._checked, inputs, engine, threads))
 
@@ -82,11 +91,13 @@ class Verifier:
             by_sample = differences_given(self._runtime.run(nudge(inputs), list(self.model.outputs)))
         by_output = list(zip(*by_sample, strict=True))
         worst = [max(differences, key=lambda difference: difference.severity) for differences in by_output]
-        report = Report(self._runtime.name, len(inputs), worst, _weak_evidence(by_output, limit))
+        report = Report(
+            self._runtime.name, len(inputs) // self._runs, worst, _weak_evidence(by_output, limit)
+        )
         if report.passed:
             return report
         failed = next(k for k, row in enumerate(by_sample) if not all(output.passed for output in row))
-        history = inputs[0 if self.model._graph.variables else failed : failed + 1]
+        history = inputs[failed - failed % self._runs : failed + 1]
         try:
             return replace(report, divergence=self._locate(history, limit, engine, threads))
         except TosmithError as error:
@@ -94,7 +105,9 @@ class Verifier:
 
     def _run(self, model: Model, samples: Sequence[Arrays], engine: str, threads: int) -> Iterator[Arrays]:
         session = compile(model, engine, threads)
-        for sample in samples:
+        for k, sample in enumerate(samples):
+            if k % self._runs == 0:
+                session.reset()
             yield session.run({self._input_names[name]: array for name, array in sample.items()})
 
     def _locate(self, samples: Sequence[Arrays], limit: Tolerance, engine: str, threads: int) -> Divergence:
@@ -120,7 +133,7 @@ def _paired(
         ours, theirs = (", ".join(f"{n!r} ({spec})" for n, spec in s.items()) for s in (converted, source))
         raise InputError(
             f"the converted model's {side} are {ours}, and the source's are {theirs}\n"
-            "  give the --shape, --start-at and --end-at that it was converted with"
+            "  give the --shape, --start-at, --end-at and --signature that it was converted with"
         )
     if not by_name:
         notes.append(f"the converted model's {side} have other names, and are matched by order")

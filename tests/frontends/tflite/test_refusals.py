@@ -1,12 +1,16 @@
 """What has no TOSA form is refused by name, with the rule."""
 
+import shlex
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from support.tflite_models import Net, single_op
 
 import tosmith
+from tosmith.cli import main
 from tosmith.errors import ConversionError
+from tosmith.frontends.tflite import REGISTRY
 
 X = np.zeros((1, 4, 4, 2), np.float32)
 STRIDES = {"stride_h": 1, "stride_w": 1}
@@ -34,6 +38,9 @@ CASES = [
     ("STRIDED_SLICE", [X, [5], [6], [1]], {"shrink_axis_mask": 1}, "index 5 is outside"),
     ("SPLIT", [1, X], {"fed": (1,), "num_splits": 2**30}, "declares 1073741824 outputs"),
     ("PAD", [X, [[0, 0], [0, -1], [0, 0], [0, 0]]], {}, "must not be negative"),
+    ("SLICE", [X, np.int32([0] * 4), [1, -1, 4, 2]], {"fed": (0, 1)}, "where a size is -1, comes from input"),
+    ("SEGMENT_SUM", [X, np.int32([0])], {"fed": (0, 1)}, "sets the output's size, comes from input"),
+    ("STABLEHLO_ABS", [X], {}, "LiteRT has no kernel"),
     ("RANGE", [0, 2**31 - 1, 1], {"fed": ()}, "a range may have"),
 ]
 
@@ -54,11 +61,35 @@ def test_quantized_tensors_are_never_taken_for_plain_numbers(tmp_path, op):
         tosmith.load(net.save(tmp_path, y))
 
 
-def test_sparse_weights_are_never_taken_for_dense_ones(tmp_path):
+def test_every_builtin_has_a_converter_or_a_reason():
+    builtins = {name for name in vars(schema.BuiltinOperator) if name.isupper()}
+    assert builtins - {*REGISTRY, *REGISTRY.refusals} <= {"QUANTIZE"}  # its output is always quantized
+    assert not {*REGISTRY} & {*REGISTRY.refusals}
+
+
+@pytest.mark.parametrize(
+    "op", ["TFLite_Detection_PostProcess", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"]
+)
+def test_the_suggested_flags_convert_the_rest(tmp_path, capsys, op):
     net = Net()
-    weight = net.constant(np.ones((2, 2), np.float32), "w", sparsity=schema.SparsityParametersT())
-    with pytest.raises(ConversionError, match="reads a sparse tensor"):
-        tosmith.load(net.save(tmp_path, net.op("FULLY_CONNECTED", net.input("x", [1, 2]), weight)))
+    x = net.input("x", [5, 4])
+    boxes = net.op("ABS", x, outputs=[net.tensor("head/raw boxes:0")])
+    scores = net.op("LOGISTIC", net.op("SUM", x, [1]), outputs=[net.tensor("-scores;it's")])
+    kept, count = net.op(op, boxes, scores, 3, 0.5, 0.1, outputs=2, dtype=np.int32)
+    path = net.save(tmp_path, net.op("GATHER", boxes, kept), count)
+
+    def command(*words):
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, words)))
+        return exit.value.code, capsys.readouterr().err
+
+    converted = tmp_path / "net.tosa"
+    status, error = command("convert", path, "-o", converted)
+    assert status == 1
+    flags = shlex.split(error.split("to convert the rest:")[1])
+    assert command("convert", path, "-o", converted, *flags)[0] == 0
+    assert list(tosmith.load(converted).outputs) == ["head/raw boxes:0", "-scores;it's"]
+    assert command("verify", path, converted, "--engine", "reference", *flags)[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,22 @@ from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.frontends.tflite import (  # noqa: F401  (each registers its converters)
     activations,
     arithmetic,
+    control,
     convolution,
+    indexing,
+    mediapipe,
+    recurrent,
     reduction,
     resizing,
     shaping,
     slicing,
+    stablehlo,
 )
+from tosmith.frontends.tflite.control import TAKE_HANDLES
+from tosmith.frontends.tflite.fourier import complex_converter
 from tosmith.frontends.tflite.quantized import quantized_converter
 from tosmith.frontends.tflite.reader import read
 from tosmith.frontends.tflite.registry import REGISTRY
-from tosmith.frontends.tflite.source import TfliteTensor
 
 __all__ = ["REGISTRY", "find_converter", "read"]
 
@@ -24,10 +30,12 @@ def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
     if node.op in REGISTRY.refusals:  # that reason holds whatever the tensors are
         return REGISTRY.find(node)
     tensors = {name: graph.tensor(name) for name in (*node.inputs, *node.outputs) if name}
-    sparse = any(isinstance(tensor, TfliteTensor) and tensor.sparsity for tensor in tensors.values())
-    require(not sparse, "it reads a sparse tensor, and tosmith converts only dense ones")
     quantized = any(tensor.quantization for tensor in tensors.values())
     converter = quantized_converter(node, graph) if quantized else REGISTRY.find(node)
+    held = {"complex64", "resource"} if node.op in TAKE_HANDLES else {"complex64"}
     for name, tensor in tensors.items():
-        require(tensor.dtype, f"tensor {name!r} is {tensor.foreign_type}, which tosmith cannot convert")
+        known = tensor.dtype or tensor.foreign_type in held
+        require(known, f"tensor {name!r} is {tensor.foreign_type}, which tosmith cannot convert")
+    if any(tensor.foreign_type == "complex64" for tensor in tensors.values()):
+        return complex_converter(node.op, converter)
     return converter

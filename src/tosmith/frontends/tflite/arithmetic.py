@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
+import numpy as np
+
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.operands import activated, floats
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Value, tosa
+from tosmith.ir import DType, Value, constant, tosa
 
 
 def _unary(op: str, function: Callable[[Value], Value]) -> None:
@@ -53,7 +55,11 @@ _fused_binary("DIV", ops.divide)
 _fused_binary("MUL", ops.multiply)
 _fused_binary("SUB", ops.subtract)
 
+_binary("ATAN2", ops.atan2)
+_binary("BITWISE_XOR", partial(ops.binary, tosa.BITWISE_XOR))
 _binary("EQUAL", ops.equal)
+_binary("FLOOR_DIV", ops.floor_divide)
+_binary("FLOOR_MOD", partial(ops.remainder, floored=True))
 _binary("GREATER", ops.greater)
 _binary("GREATER_EQUAL", ops.greater_equal)
 _binary("LESS", ops.less)
@@ -81,6 +87,54 @@ def squared_difference(a: Value, b: Value) -> Value:
 def cast(x: Value, *, in_data_type: str = "", out_data_type: str = "", context: Context) -> Value:
     """LiteRT goes by the types of the tensors, and writers often leave the options empty."""
     return ops.cast(x, context.output_tensor().dtype or x.dtype)
+
+
+@converts("RIGHT_SHIFT")
+def right_shift(x: Value, count: Value) -> Value:
+    require(x.dtype.is_integer, f"the input must be integers, and is {x.type}")
+    op = tosa.LOGICAL_RIGHT_SHIFT if x.dtype.is_unsigned else tosa.ARITHMETIC_RIGHT_SHIFT
+    return ops.binary(op, x, ops.clamp(count, 0, x.dtype.bits - 1))
+
+
+@converts("BITCAST")
+def bit_cast(x: Value, *, context: Context) -> Value:
+    """Between widths, the narrow elements are the last axis, with the low bits first."""
+    dtype = context.output_tensor().dtype or x.dtype
+    narrow, wide = sorted((x.dtype.bits, dtype.bits))
+    if narrow == wide:
+        return ops.bit_cast(x, dtype)
+    require(narrow >= 8 and DType.BOOL not in (x.dtype, dtype), f"{x.dtype} cannot be read as {dtype}")
+    is_split, parts = dtype.bits == narrow, wide // narrow
+    require(is_split or x.shape[-1:] == (parts,), f"the last axis must be {parts} long, and it has {x.type}")
+    if x.data is not None:
+        shape = (*x.shape, parts) if is_split else x.shape[:-1]
+        return constant(np.ravel(x.data).view(dtype.numpy).reshape(shape), dtype)
+    require(wide <= 32, f"TOSA has no 64-bit tensors, so {x.dtype} cannot be read as {dtype}")
+    bits = ops.cast(ops.bit_cast(x, DType.of(f"int{x.dtype.bits}")), DType.INT32)
+    shifts = constant(np.arange(0, wide, narrow), DType.INT32)
+    if is_split:
+        bits = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, ops.unsqueeze(bits, [-1]), shifts)
+    else:
+        fields = ops.binary(
+            tosa.LOGICAL_LEFT_SHIFT, ops.binary(tosa.BITWISE_AND, bits, (1 << narrow) - 1), shifts
+        )
+        bits = reduce(tosa.BITWISE_OR, ops.unstack(fields, -1))
+    return ops.bit_cast(ops.cast(bits, DType.of(f"int{dtype.bits}")), dtype)
+
+
+@converts("FAKE_QUANT")
+def fake_quant(x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Value:
+    """Rounds to the nearest of 2^bits levels, which are moved so that one is 0. Ties go up."""
+    require(not narrow_range, "it has a narrow range, which LiteRT does not run either")
+    require(min < max and 1 <= num_bits <= 16, f"it has {num_bits} bits for the range from {min} to {max}")
+    steps = np.float32(2**num_bits - 1)
+    scale = (np.float32(max) - np.float32(min)) / steps
+    zero = np.float32(np.floor(np.clip(float(-np.float32(min) / scale), 0, steps) + 0.5))
+    low, high = float(-zero * scale), float((steps - zero) * scale)
+    clamped = ops.where(ops.greater(floats(x), low), ops.minimum(x, high), low)  # NaN becomes `low`
+    position = (clamped - low) * (1 / scale)
+    whole = tosa.FLOOR(position)
+    return ops.where(ops.less(position - whole, 0.5), whole, whole + 1) * scale + low
 
 
 @converts("SELECT")

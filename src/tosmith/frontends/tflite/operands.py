@@ -1,5 +1,7 @@
 """Operands and options that several families of operators share."""
 
+from collections.abc import Sequence
+
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import static_ints
@@ -24,6 +26,15 @@ def floats(x: Value, what: str = "the input", rank: int | None = None) -> Value:
     require(x.dtype.is_float, f"{what} must be a float, and is {x.type}")
     require(rank in (None, x.rank), f"{what} must have rank {rank}, and is {x.type}")
     return x
+
+
+def padded(x: Value, widths: Sequence[tuple[int, int]], fill: Value) -> Value:
+    """`ops.pad` with a value that may depend on the data."""
+    require(fill.size == 1 and fill.dtype is x.dtype, f"the value must be one {x.dtype}, and is {fill.type}")
+    if fill.data is not None:
+        return ops.pad(x, widths, fill.data.item())
+    inside = ops.pad(ops.full(x.shape, True, DType.BOOL), widths)
+    return ops.where(inside, ops.pad(x, widths), ops.reshape(fill, ()))
 
 
 def index_dtype(name: str) -> DType:

@@ -12,7 +12,9 @@ from flatbuffers.number_types import Int32Flags
 
 from tosmith.errors import FileError
 from tosmith.files import read_bytes
+from tosmith.frontends.signatures import choose_signature
 from tosmith.frontends.source import SourceGraph
+from tosmith.frontends.tflite.effects import as_entry, with_effects, with_state_inputs
 from tosmith.frontends.tflite.schema import Damaged, Fields, enum_name, expect, raw_field, schema_class
 from tosmith.frontends.tflite.source import TfliteNode, TfliteTensor
 from tosmith.frontends.tflite.tensors import constant_reader, read_tensor, unique_names
@@ -29,11 +31,11 @@ _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _OUT_OF_BOUNDS = (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
-def read(path: Path) -> SourceGraph:
-    """The file's first subgraph, which is the one that LiteRT runs.
+def read(path: Path, signature: str | None = None) -> SourceGraph:
+    """The subgraph of this signature, or of the first one, or else the file's first subgraph.
 
     In the metadata of every subgraph, "subgraphs" lists them all by index, and "signatures" maps each
-    signature's key to such an index.
+    signature's key to such an index. That of the result also has its own index, as "subgraph".
     """
     data = read_bytes(path)
     if data[4:8] != b"TFL3":
@@ -43,7 +45,7 @@ def read(path: Path) -> SourceGraph:
             raise FileError(f"'{path}' looks like an ONNX model, not a TFLite one; give it the suffix .onnx")
         raise FileError(f"'{path}' is not a TFLite model: it lacks the identifier TFL3")
     try:
-        return _File(data).subgraphs()[0]
+        return _File(data).entry(signature)
     except Damaged as error:
         raise FileError(f"'{path}' is truncated or damaged: {error}") from None
     except _OUT_OF_BOUNDS as error:
@@ -68,21 +70,25 @@ class _File:
         ] or [_NO_BYTES]
         self._codes = [self._code(code) for code in fields.tables(model, "OperatorCodes")]
 
-    def subgraphs(self) -> list[SourceGraph]:
-        tables = self._fields.tables(self._model, "Subgraphs")
+    def entry(self, wanted: str | None) -> SourceGraph:
+        fields = self._fields
+        tables = fields.tables(self._model, "Subgraphs")
         expect(tables, "it has no subgraph")
+        signatures = {fields.text(s.SignatureKey()): s for s in fields.tables(self._model, "SignatureDefs")}
+        indices = {k: _pick(range(len(tables)), s.SubgraphIndex(), "subgraph") for k, s in signatures.items()}
         graphs: list[SourceGraph] = []
-        signatures: dict[str, int] = {}
-        keys: list[dict[str, int]] = [{} for _ in tables]
-        for signature in self._fields.tables(self._model, "SignatureDefs"):
-            signatures[self._fields.text(signature.SignatureKey())] = index = signature.SubgraphIndex()
-            for side in ("Inputs", "Outputs"):
-                for entry in self._fields.tables(signature, side):
-                    key = self._fields.text(entry.Name())
-                    _pick(keys, index, "subgraph").setdefault(key, entry.TensorIndex())
-        metadata = {"subgraphs": graphs, "signatures": signatures}
-        graphs += [self._subgraph(table, own, metadata) for table, own in zip(tables, keys, strict=True)]
-        return graphs
+        metadata = {"subgraphs": graphs, "signatures": indices}
+        graphs += [with_effects(self._subgraph(table, metadata)) for table in tables]
+
+        key = choose_signature(signatures, wanted)
+        index = 0 if key is None else indices[key]
+        names = list(graphs[index].tensors)
+        aliases: dict[str, str] = {}
+        for side in ("Inputs", "Outputs"):
+            for port in () if key is None else fields.tables(signatures[key], side):
+                aliases.setdefault(fields.text(port.Name()), _pick(names, port.TensorIndex(), "tensor"))
+        graph = as_entry(graphs[index], graphs)
+        return replace(graph, aliases=aliases, metadata={**metadata, "subgraph": index})
 
     def _payload(self, table: Any, field: str, offset: int, size: int) -> Array:
         """Bytes in a table's own vector or, from an offset above 1, after the end of the flatbuffer."""
@@ -100,7 +106,7 @@ class _File:
         custom = self._fields.text(table.CustomCode()) if name == "CUSTOM" else ""
         return custom or name, code, table.Version()
 
-    def _subgraph(self, table: Any, keys: Mapping[str, int], metadata: Mapping[str, Any]) -> SourceGraph:
+    def _subgraph(self, table: Any, metadata: Mapping[str, Any]) -> SourceGraph:
         fields = self._fields
         tables = fields.tables(table, "Tensors")
         inputs, outputs = (
@@ -116,12 +122,11 @@ class _File:
         input_names = [names[index] for index in inputs]
         return SourceGraph(
             "tflite",
-            nodes,
+            with_state_inputs(nodes, tensors, input_names),
             _settled(tensors, input_names, nodes),
             input_names,
             [names[index] for index in outputs],
-            {key: _pick(names, index, "tensor") for key, index in keys.items()},
-            metadata,
+            metadata=metadata,
         )
 
     def _node(self, table: Any, position: int, names: Sequence[str]) -> TfliteNode:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from flatbuffers.number_types import Int32Flags
 
 from tosmith.ir import Array
 
@@ -14,6 +15,7 @@ _NEWER_NAMES = {
     "TensorType": {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"},
     "BuiltinOperator": {209: "STABLEHLO_CASE"},
 }
+_CASE_OPTIONS = ("BuiltinOptions2", 23)  # newer too: one vector of subgraph indices
 # The generated classes give an enum as a bare number, so its type is told by the option's name.
 _OPTION_ENUMS = {
     "algorithm": "RngAlgorithm",
@@ -116,6 +118,11 @@ class Fields:
         """Every option by its name in the schema. Those of a newer schema get names that nothing accepts."""
         if not tag or content is None:
             return {}
+        if (enum, tag) == _CASE_OPTIONS:
+            place = content.Offset(4)
+            branches = content.GetVectorAsNumpy(Int32Flags, place) if place else np.zeros(0, np.int32)
+            self.charge(branches.size)
+            return {"branch_subgraph_indices": tuple(branches.tolist())}
         if tag not in enum_names(enum):
             return {enum_name(enum, tag): None}
         table = union(enum, tag, content)

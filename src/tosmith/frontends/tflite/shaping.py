@@ -27,6 +27,12 @@ def reshape(x: Value, shape: Value | None = None, *, new_shape: Sequence[int] = 
     return ops.reshape(x, dims)
 
 
+@converts("DENSIFY")
+def densify(x: Value) -> Value:
+    """The reader has already put the values of a sparse constant in their places."""
+    return x
+
+
 @converts("SQUEEZE")
 def squeeze(x: Value, *, squeeze_dims: Sequence[int] = ()) -> Value:
     named = {ops.normalize_axis(axis, x.rank) for axis in squeeze_dims}

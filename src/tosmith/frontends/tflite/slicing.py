@@ -1,11 +1,15 @@
 """Operators that cut, join, pad or pick from tensors."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context, static_ints
-from tosmith.frontends.tflite.operands import activated, static_int, static_pairs
+from tosmith.frontends.tflite.operands import activated, padded, static_int, static_pairs
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Value
+from tosmith.ir import DType, Value, constant, tosa
 
 _MIRRORS = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
 
@@ -59,7 +63,10 @@ def split_v(x: Value, sizes: Value, axis: Value, *, num_splits: int, context: Co
 @converts("SLICE")
 def slice_(x: Value, begin: Value, size: Value) -> Value:
     """A size of −1 reaches to the end."""
-    starts, counts = static_ints(begin, "the begin"), static_ints(size, "the size")
+    counts = static_ints(size, "the size")
+    if begin.data is None and -1 not in counts:
+        return _moving_slice(x, begin, counts)
+    starts = static_ints(begin, "the begin, where a size is -1," if begin.data is None else "the begin")
     fault = f"begin {starts} and size {counts} do not fit {x.type}"
     require(len(starts) == len(counts) == x.rank, fault)
     for axis, (start, count, dim) in enumerate(zip(starts, counts, x.shape, strict=True)):
@@ -67,6 +74,49 @@ def slice_(x: Value, begin: Value, size: Value) -> Value:
         require(0 <= start <= stop <= dim, fault)
         x = ops.narrow(x, axis, start, stop - start)
     return x
+
+
+def _starts(begin: Value, x: Value, sizes: Sequence[int]) -> list[Value]:
+    """One scalar for each axis of a block of `sizes` in `x`."""
+    require(
+        begin.dtype.is_integer and begin.shape == (x.rank,),
+        f"the begin must be {x.rank} integers, and is {begin.type}",
+    )
+    require(
+        len(sizes) == x.rank and all(0 <= size <= dim for size, dim in zip(sizes, x.shape, strict=True)),
+        f"a block of {list(sizes)} does not fit {x.type}",
+    )
+    return ops.unstack(begin, 0)
+
+
+def _moving_slice(x: Value, begin: Value, sizes: Sequence[int]) -> Value:
+    for axis, (start, size) in enumerate(zip(_starts(begin, x, sizes), sizes, strict=True)):
+        if size < x.shape[axis]:
+            x = ops.gather(x, start + constant(np.arange(size), start.dtype), axis)
+    return x
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(x: Value, block: Value, begin: Value) -> Value:
+    """A block that would leave `x` is moved inside."""
+    sizes = block.shape
+    starts = [
+        ops.cast(ops.clamp(start, 0, dim - size), DType.INT32)
+        for start, dim, size in zip(_starts(begin, x, sizes), x.shape, sizes, strict=True)
+    ]
+    if not block.size:
+        return x
+    if begin.data is not None:
+        return ops.overwrite(x, block, [static_int(start, "the begin") for start in starts])
+    inside = constant(True)
+    for axis, (start, dim, size) in enumerate(zip(starts, x.shape, sizes, strict=True)):
+        if size < dim:
+            offsets = constant(np.arange(dim), DType.INT32) - start
+            nearest = ops.clamp(offsets, 0, size - 1)
+            block = block if size == 1 else ops.gather(block, nearest, axis)
+            covered = ops.unsqueeze(ops.equal(offsets, nearest), range(1, x.rank - axis))
+            inside = ops.binary(tosa.LOGICAL_AND, inside, covered)
+    return ops.where(inside, block, x)
 
 
 @converts("STRIDED_SLICE")
@@ -109,13 +159,7 @@ def reverse(x: Value, axes: Value) -> Value:
 @converts("PAD", "PADV2")
 def pad(x: Value, pads: Value, fill: Value | None = None) -> Value:
     widths = static_pairs(pads, "the padding")
-    if fill is None:
-        return ops.pad(x, widths)
-    require(fill.size == 1 and fill.dtype is x.dtype, f"the value must be one {x.dtype}, and is {fill.type}")
-    if fill.data is not None:
-        return ops.pad(x, widths, fill.data.item())
-    inside = ops.pad(ops.full(x.shape, True, DType.BOOL), widths)
-    return ops.where(inside, ops.pad(x, widths), ops.reshape(fill, ()))
+    return ops.pad(x, widths) if fill is None else padded(x, widths, fill)
 
 
 @converts("MIRROR_PAD")

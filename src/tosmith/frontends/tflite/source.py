@@ -1,10 +1,10 @@
 """What a TFLite file says of its tensors and operators beyond what all frameworks say."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tosmith.frontends.source import SourceNode, SourceTensor
-from tosmith.ir import Array, DType, Shape
+from tosmith.ir import DType, Shape
 
 DTYPES = {
     "FLOAT32": DType.FP32, "FLOAT16": DType.FP16, "BFLOAT16": DType.BF16, "FLOAT64": DType.FP64,
@@ -15,29 +15,10 @@ DTYPES = {
 
 
 @dataclass(frozen=True)
-class SparseLevel:
-    """One dimension of a sparse tensor: all of `dense_size` indices, or compressed rows."""
-
-    dense_size: int
-    segments: Array | None = None
-    indices: Array | None = None
-
-
-@dataclass(frozen=True)
-class Sparsity:
-    """The stored `values` of a sparse constant, and where they belong. Nothing here is checked yet."""
-
-    values: Array
-    traversal_order: Sequence[int]
-    block_map: Sequence[int]
-    levels: Sequence[SparseLevel]
-
-
-@dataclass(frozen=True)
 class TfliteTensor(SourceTensor):
     stored_shape: Shape = ()  # for the sizes that the inputs had when the file was written
     is_variable: bool = False  # state that an operator, such as an LSTM, updates in place
-    sparsity: Sparsity | None = None
+    is_sparse: bool = False  # `read` gives the dense array
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +27,5 @@ class TfliteNode(SourceNode):
 
     builtin_code: int = 0
     intermediates: Sequence[str] = ()  # tensors that only carry the quantization of inner results
+    # The tensors that it keeps between runs, by their position in `inputs`, which has None there.
+    state_inputs: Mapping[int, str] = field(default_factory=dict)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from flatbuffers.number_types import Uint32Flags
 
-from tosmith.frontends.tflite.schema import Fields, enum_name, expect, raw_field, union
-from tosmith.frontends.tflite.source import DTYPES, SparseLevel, Sparsity, TfliteTensor
+from tosmith.frontends.tflite.schema import Fields, enum_name, expect, raw_field
+from tosmith.frontends.tflite.source import DTYPES, TfliteTensor
+from tosmith.frontends.tflite.sparsity import sparse_reader
 from tosmith.ir import Array, DType, Quantization, Shape, TensorType
 
 _LARGEST_RANK = 64
@@ -47,12 +48,14 @@ def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> TfliteTen
         foreign = f"{dtype} with blockwise or custom quantization"
     elif raw_field(table, _EXTERNAL_BUFFER_FIELD, Uint32Flags):
         foreign = f"{dtype} kept in another file"
+    elif dtype is DType.INT4 and table.Sparsity() is not None:
+        foreign = "sparse int4"
     if dtype is None or foreign:
         return TfliteTensor(shape=shape, foreign_type=foreign, stored_shape=stored)
 
-    read, sparsity = None, None
-    if table.Sparsity() is not None:
-        sparsity = _sparsity(fields, table.Sparsity(), data.view(dtype.numpy))
+    read, is_sparse = None, table.Sparsity() is not None
+    if is_sparse:
+        shape, read = stored, sparse_reader(fields, table.Sparsity(), name, TensorType(dtype, stored), data)
     elif data.size:
         shape, read = stored, constant_reader(name, TensorType(dtype, stored), data)
     quantization = _quantization(fields, parameters, name, stored) if dtype.is_integer else None
@@ -63,7 +66,7 @@ def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> TfliteTen
         quantization,
         stored_shape=stored,
         is_variable=table.IsVariable(),
-        sparsity=sparsity,
+        is_sparse=is_sparse,
     )
 
 
@@ -104,20 +107,3 @@ def _quantization(fields: Fields, parameters: Any, name: str, shape: Shape) -> Q
         f"tensor {name!r} of shape {list(shape)} has {len(scale)} scales along axis {axis}",
     )
     return Quantization(scale, zero_point * (len(scale) // len(zero_point)), axis)
-
-
-def _sparsity(fields: Fields, table: Any, values: Array) -> Sparsity:
-    def vector(tag: int, content: Any) -> Array | None:
-        return fields.view(union("SparseIndexVector", tag, content), "Values") if tag else None
-
-    levels = [
-        SparseLevel(
-            level.DenseSize(),
-            vector(level.ArraySegmentsType(), level.ArraySegments()),
-            vector(level.ArrayIndicesType(), level.ArrayIndices()),
-        )
-        for level in fields.tables(table, "DimMetadata")
-    ]
-    return Sparsity(
-        values, fields.numbers(table, "TraversalOrder"), fields.numbers(table, "BlockMap"), levels
-    )

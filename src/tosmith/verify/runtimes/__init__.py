@@ -49,9 +49,9 @@ class Part:
 
 
 class Runtime:
-    """Runs a part of a model as its own framework does."""
+    """Runs a part of a model as its own framework does, from its initial state after every `period` runs."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, period: int | None = None) -> None:
         module, extra = _RUNTIMES[part.graph.framework]
         try:
             self._module = import_module(f"{__name__}.{module}")
@@ -62,9 +62,15 @@ class Runtime:
             ) from None
         self.name: str = self._module.NAME
         self.part = part
+        self._period = period
 
     def run(self, samples: Sequence[Arrays], wanted: Sequence[str]) -> list[Arrays]:
         """The samples in turn, from the model's initial state. `wanted` may name inner tensors."""
+        period = self._period or len(samples) or 1
+        series = [samples[k : k + period] for k in range(0, len(samples), period)]
+        return [results for each in series for results in self._run_afresh(each, wanted)]
+
+    def _run_afresh(self, samples: Sequence[Arrays], wanted: Sequence[str]) -> list[Arrays]:
         # These libraries' errors have no common base.
         try:
             run = self._module.start(self.part, wanted)

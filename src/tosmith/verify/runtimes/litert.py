@@ -18,10 +18,11 @@ NAME = "LiteRT"
 def start(part: Part, wanted: Sequence[str]) -> Run:
     index = {name: k for k, name in enumerate(part.graph.tensors)}
     content = Path(part.source).read_bytes()
+    is_whole_file = not (part.is_cut or part.graph.metadata["subgraph"])
     with warnings.catch_warnings(action="ignore"):  # of the memory that keeping all tensors takes
         interpreter = Interpreter(
-            model_content=_cut(content, part, index) if part.is_cut else content,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+            model_content=content if is_whole_file else _cut(content, part, index),
+            experimental_op_resolver_type=_kernels(part),
             experimental_preserve_all_tensors=not set(wanted) <= set(part.outputs),
         )
     for name, spec in part.inputs.items():
@@ -37,6 +38,32 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
     return run
 
 
+def _kernels(part: Part) -> OpResolverType:
+    """The reference kernel of LOCAL_RESPONSE_NORMALIZATION stops one channel short, unlike the default."""
+    inner = [
+        graph
+        for k, graph in enumerate(part.graph.metadata["subgraphs"])
+        if k != part.graph.metadata["subgraph"]
+    ]
+    layers = [*part.layers, *(node for graph in inner for node in graph.nodes)]
+    if any(node.op == "LOCAL_RESPONSE_NORMALIZATION" for node in layers):
+        return OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return OpResolverType.BUILTIN_REF
+
+
+def _move_to_front(model: schema.ModelT, first: int) -> None:
+    """The interpreter runs the first subgraph, so that one and `first` change places."""
+    graphs, swapped = model.subgraphs, {0: first, first: 0}
+    graphs[0], graphs[first] = graphs[first], graphs[0]
+    for operator in (operator for graph in graphs for operator in graph.operators or ()):
+        for options in filter(None, (operator.builtinOptions, operator.builtinOptions2)):
+            for field, value in vars(options).items():
+                if field.endswith("SubgraphIndex"):
+                    setattr(options, field, swapped.get(value, value))
+                elif field.endswith("SubgraphIndices"):
+                    setattr(options, field, [swapped.get(index, index) for index in value])
+
+
 def _cut(content: bytes, part: Part, index: Mapping[str, int]) -> bytes:
     model = schema.ModelT.InitFromPackedBuf(content)
     model.signatureDefs = None
@@ -44,6 +71,7 @@ def _cut(content: bytes, part: Part, index: Mapping[str, int]) -> bytes:
         if buffer.offset > 1:  # stored after the flatbuffer, which is about to be written anew
             buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
             buffer.offset = buffer.size = 0
+    _move_to_front(model, part.graph.metadata["subgraph"])
     graph = model.subgraphs[0]
     graph.inputs = [index[name] for name in part.inputs]
     graph.outputs = [index[name] for name in part.outputs]
@@ -51,7 +79,7 @@ def _cut(content: bytes, part: Part, index: Mapping[str, int]) -> bytes:
     for k in graph.inputs:
         graph.tensors[k].buffer = 0
     for operator in graph.operators:
-        operator.outputs = list(operator.outputs)
+        operator.outputs = [] if operator.outputs is None else list(operator.outputs)
         for position, k in enumerate(operator.outputs):
             if k in graph.inputs:  # a layer that is kept for another output must not overwrite an input
                 operator.outputs[position] = len(graph.tensors)
