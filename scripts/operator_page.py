@@ -1,0 +1,59 @@
+"""Writes docs/operators.md from the converter registries."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+from onnx import defs
+
+from tosmith.frontends import onnx, tflite
+from tosmith.frontends.onnx.functions import operators_with_bodies
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
+# Later opsets convert too. The page stops here, so that it does not change with the installed `onnx`.
+NEWEST_OPSET = 29
+
+HEAD = """\
+# Operators
+
+Written by `scripts/operator_page.py`. A listed operator converts when its shapes are static and the operands
+that decide a shape are constants. A use that TOSA cannot express is refused with the layer's name and the
+reason. All operators of TOSA 1.0 but CUSTOM are read, verified, written and run.
+"""
+
+
+def names(operators):
+    return textwrap.fill(", ".join(f"`{op}`" for op in sorted(operators)), 110)
+
+
+def refusals(registry):
+    by_reason = defaultdict(list)
+    for op, reason in sorted(registry.refusals.items()):
+        by_reason[reason].append(f"`{op}`")
+    rows = [f"| {', '.join(ops)} | {reason[0].upper()}{reason[1:]} |" for reason, ops in by_reason.items()]
+    return "\n".join(["| Refused | Because |", "|---|---|", *rows])
+
+
+def is_listed(op):
+    domain, _, name = op.rpartition(".")
+    return defs.has(name, 1 if domain else NEWEST_OPSET, domain)
+
+
+def page():
+    domains = defaultdict(list)
+    for op in onnx.REGISTRY:
+        domain, _, name = op.rpartition(".")
+        domains[domain].append(name)
+    parts = [HEAD.rstrip(), "## ONNX", names(domains.pop(""))]
+    parts += ["Through ONNX's own function bodies, as are a model's local functions:"]
+    parts += [names(filter(is_listed, operators_with_bodies()))]
+    for domain, operators in sorted(domains.items()):
+        parts += [f"In the domain `{domain}`:", names(operators)]
+    builtins = [op for op in tflite.REGISTRY if op.isupper()]
+    parts += [refusals(onnx.REGISTRY), "## TFLite", names(builtins)]
+    parts += ["Custom operators:", names(set(tflite.REGISTRY) - set(builtins)), refusals(tflite.REGISTRY)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
