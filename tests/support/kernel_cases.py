@@ -263,6 +263,61 @@ def other_types():
     return case
 
 
+def integer_products():
+    """Runs of taps around each group size, with weights at both ends of their range."""
+    case = Case(9)
+    geometry = itertools.cycle([((1, 1), 0), ((3, 3), 1), ((2, 1), 0)])
+    for k, (channels, inner, (kernel, pad)) in enumerate(
+        zip(EDGES, itertools.cycle((1, 2, 3, 4, 5, 7, 8, 19)), geometry)
+    ):
+        x = case.input(1, 4, 5 + k % 3, inner, dtype=I8)
+        weight, bias = (
+            case.weights(channels, *kernel, inner, dtype=I8),
+            case.weights(channels, dtype=I32, span=(-999, 999)),
+        )
+        zero_points = {"input_zp": (-128, 0, 37)[k % 3], "weight_zp": (0, 0, 0, -20)[k % 4]}
+        y = ops.conv(x, weight, bias, strides=(1, 1 + k % 2), pads=[(pad, pad)] * 2, **zero_points)
+        rounding = ("DOUBLE_ROUND", "SINGLE_ROUND")[k % 5 == 0]
+        case.expect(_rescaled(case, y, I8, 38, rounding_mode=rounding, output_zp=(-128, 5)[k % 2]))
+        a, b = case.input(1, 1 + k % 4, inner + 30, dtype=I8), case.weights(1, inner + 30, channels, dtype=I8)
+        case.expect(tosa.MATMUL(a, b, dtype=I32, a_zp=zero_points["input_zp"], b_zp=zero_points["weight_zp"]))
+    worst = case.given(np.full((1, 3, 64), -128, np.int8))
+    case.expect(
+        tosa.MATMUL(worst, constant(np.tile(np.int8([-128, 127]), (1, 64, 9))), dtype=I32), "saturation"
+    )
+    planes = ops.transpose(case.input(1, 3, 6, 7, dtype=I8), (0, 2, 3, 1))
+    window = {"strides": (1, 1), "pads": [(1, 1)] * 2}
+    case.expect(ops.conv(planes, case.weights(8, 3, 3, 3, dtype=I8), input_zp=9, **window), "planes")
+    wide = ops.conv(case.input(1, 3, 3, 200, dtype=I16), case.weights(17, 3, 3, 200, dtype=I8), **window)
+    case.expect(wide, "needs 48 bits")
+    return case
+
+
+def rescales():
+    """Every shift, on small values so that ties are common, and on values as large as TOSA allows."""
+    case = Case(10)
+    multipliers = [1 << 30, 2**31 - 1, 3 << 29, 1, 0, *case.noise(12, I32, (1 << 30, 2**31 - 1))]
+    spans = [(9, 20), (17, 31), (24, 40), (31, 33), (32, 34), (33, 45), (45, 62)]
+    for k, (span, rounding) in enumerate(itertools.product(spans, ("SINGLE_ROUND", "DOUBLE_ROUND"))):
+        attrs = {
+            "multiplier": multipliers,
+            "shift": case.noise(17, I8, span),
+            "per_channel": True,
+            "rounding_mode": rounding,
+        }
+        small = tosa.CAST(case.input(64, 17, dtype=I8 if span[0] < 17 else I16), dtype=I32)
+        case.expect(tosa.RESCALE(small, dtype=I32, **attrs))
+        case.expect(tosa.RESCALE(small, dtype=I8, output_zp=(-128, 127, 0)[k % 3], **attrs))
+        if span[0] >= 31:
+            limit = 2**30 - 1 if span[0] < 33 else 2**31 - 1
+            case.expect(tosa.RESCALE(case.input(64, 17, dtype=I32, span=(-limit, limit)), dtype=I32, **attrs))
+            case.expect(tosa.RESCALE(small * 30_000, dtype=I32, **attrs))
+    for multiplier, shift in [(1 << 30, 11), (1 << 30, 31), (1 << 30, 32), (5 << 28, 33)]:
+        attrs = {"multiplier": [multiplier], "shift": [shift], "rounding_mode": "DOUBLE_ROUND", "input_zp": 3}
+        case.expect(tosa.RESCALE(case.given(np.arange(-128, 128).astype(np.int8)), dtype=I32, **attrs))
+    return case
+
+
 def control_flow():
     case = Case(8)
     matrix, counter = TensorType(F32, (64, 64)), TensorType(I32, ())
@@ -306,5 +361,7 @@ CASES = (
     movement,
     elementwise,
     other_types,
+    integer_products,
+    rescales,
     control_flow,
 )

@@ -60,7 +60,7 @@ void _start(void) { call(93, main(), 0, 0); }
 
 
 def _run(case, target, threads, support, build):
-    plan = schedule(case.graph)
+    plan = schedule(case.graph, target.dot_types)
     program = generate(plan, target)
     given = [program.weights, *case.arrays]
     sizes = [program.arena_size, *(array.nbytes for array in given), *(type.nbytes for type in plan.results)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support.engines import HOST_TARGETS, Case
-from support.kernel_cases import CASES
+from support.kernel_cases import CASES, integer_products, other_types
 from support.standalone import run_on_aarch64, run_with_address_sanitizer
 
 from tosmith.ir import DType, tosa
@@ -19,6 +19,12 @@ def test_gcc_builds_the_same_c_and_the_sanitizer_finds_nothing(make, tmp_path):
 def test_the_aarch64_build_is_right_under_qemu(make, tmp_path):
     case = make()
     case.compare(run_on_aarch64(case, tmp_path))
+
+
+@pytest.mark.parametrize("make", [integer_products, other_types])
+def test_arms_dot_product_is_right_under_qemu(make, tmp_path):
+    case = make()
+    case.compare(run_on_aarch64(case, tmp_path, "neon-dot"))
 
 
 @pytest.mark.parametrize("target", HOST_TARGETS[1:])

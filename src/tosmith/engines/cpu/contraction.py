@@ -2,101 +2,42 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from tosmith.engines.cpu.code import Index, lanes_type, linear
 from tosmith.engines.cpu.expressions import cost, finish
 from tosmith.engines.cpu.function import Function, Position
-from tosmith.engines.cpu.target import Target
+from tosmith.engines.cpu.operands import Operands, arrange, group_size, in_memory_order
+from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose
 from tosmith.engines.schedule.steps import Contraction, Kernel
-from tosmith.engines.schedule.views import View, constant_view, merged_axes, regroup
+from tosmith.engines.schedule.views import View, merged_axes
 from tosmith.ir import DType
 
-# What we count on having of the caches.
-_LEVEL_1 = 24 << 10
-_LEVEL_2 = 256 << 10
 # An epilogue of more instructions than this, over a whole tile, stays a loop.
 _LONGEST_UNROLLED = 200
 
 
-@dataclass(frozen=True)
-class ContractionChoices:
-    """The tile is `height` × `width` positions by `vectors` of channels.
-
-    A last tile that would stick out moves back over its neighbour instead, so all tiles share one code.
-    """
-
-    height: int
-    width: int
-    vectors: int
-    block: int  # how many tiles pass one panel of weights before the next panel comes
-
-
-def _anchor(kernel: Kernel) -> Contraction:
-    assert isinstance(kernel.anchor, Contraction)
-    return kernel.anchor
-
-
-def _arranged(kernel: Kernel) -> Kernel:
+def _arranged(kernel: Kernel) -> tuple[Kernel, Contraction]:
     """As [*outer, height, width, channels], with the same weights all along height and width."""
+    assert isinstance(kernel.anchor, Contraction)
     last = len(kernel.shape) - 1
     groups = merged_axes([kernel.output, *kernel.reads], range(last))
-    batched = [group for group in groups if _anchor(kernel).weight.strides[group[-1]]]
+    batched = [group for group in groups if kernel.anchor.weight.strides[group[-1]]]
     plain = [group for group in groups if group not in batched]
-    return kernel.regroup([*batched, *[[]] * (2 - len(plain)), *plain, [last]])
+    kernel = kernel.regroup([*batched, *[[]] * (2 - len(plain)), *plain, [last]])
+    assert isinstance(kernel.anchor, Contraction)
+    return kernel, in_memory_order(kernel.anchor, len(kernel.shape))
 
 
-def _candidates(kernel: Kernel, target: Target) -> Iterator[tuple[int, int, int]]:
+def _problem(function: Function, kernel: Kernel, x: View, group: int) -> Problem:
+    (sums,) = kernel.anchors
     rows, columns, channels = kernel.shape[-3:]
-    registers = target.registers // (2 if _accumulator_dtype(kernel) is DType.INT48 else 1)
-    for vectors in range(1, min(-(-channels // target.lanes), 8) + 1):
-        most = min((registers - vectors - 1) // vectors, 16)
-        for width in range(1, min(columns, most) + 1):
-            yield from ((height, width, vectors) for height in range(1, min(rows, most // width) + 1))
-
-
-def _cycles(kernel: Kernel, target: Target, height: int, width: int, vectors: int) -> float:
-    """A model of a core that starts two multiply-adds and two loads a cycle."""
-    rows, columns, channels = kernel.shape[-3:]
-    positions, panel = height * width, vectors * target.lanes
-    tiles = math.ceil(rows / height) * math.ceil(columns / width) * math.ceil(channels / panel)
-    loads = (positions + vectors) / 2
-    from_level_2 = panel * 4 / 32 if kernel.taps * channels * 4 > _LEVEL_1 else 0
-    step = max(positions * vectors / 2, loads, 4.5, from_level_2) + 0.2 * (loads + from_level_2)
-    if (
-        positions > 8
-        and _anchor(kernel).x.strides[-1] == 1
-        and _anchor(kernel).x.strides[len(kernel.shape) - 2] % 512 == 0
-    ):
-        step *= 1.2  # so many rows at this distance evict each other from the cache
-    return tiles * (kernel.taps * step + positions * vectors * cost(kernel) / 2 + 20)
-
-
-def choose(kernel: Kernel, target: Target) -> ContractionChoices:
-    height, width, vectors = min(_candidates(kernel, target), key=lambda tile: _cycles(kernel, target, *tile))
-    weights_fit = kernel.taps * kernel.shape[-1] * 4 <= _LEVEL_2
-    fresh_inputs = height * width * _anchor(kernel).x.shape[-1] * 4
-    return ContractionChoices(height, width, vectors, 1 if weights_fit else max(1, _LEVEL_2 // fresh_inputs))
-
-
-def _accumulator_dtype(kernel: Kernel) -> DType:
-    (value,) = kernel.anchors
-    return value.dtype
-
-
-def _packed(weight: View, rank: int, panel: int) -> View:
-    """[panel, *taps, channel]: each panel is read from start to end."""
-    array = np.moveaxis(weight.array()[(0,) * (rank - 1)], 0, -1)
-    dtype = DType.FP32 if weight.dtype.is_float else DType.INT32
-    channels = array.shape[-1]
-    packed = np.zeros((-(-channels // panel), *array.shape[:-1], panel), dtype.numpy)
-    for k, part in enumerate(packed):
-        start = max(0, min(k * panel, channels - panel))
-        part[..., :channels] = array[..., start : start + panel]
-    return constant_view(packed, dtype)
+    width = x.dtype.numpy.itemsize
+    registers = function.target.registers // (2 if sums.dtype is DType.INT48 else 1) - (group > 1)
+    steps = kernel.taps // x.shape[-1] * -(-x.shape[-1] // group)
+    pitch = x.strides[len(kernel.shape) - 2] * width
+    return Problem(rows, columns, channels, steps, cost(kernel), registers, pitch, x.shape[-1] * width)
 
 
 def _tile_start(function: Function, name: str, index: Index, size: int, tile: int) -> Index:
@@ -111,22 +52,17 @@ def _tile_start(function: Function, name: str, index: Index, size: int, tile: in
 
 def emit_contraction(function: Function, kernel: Kernel) -> None:
     """for each block of tiles → panel of channels → tile: start from the bias, add the taps, finish"""
-    kernel = _arranged(kernel)
-    choices, anchor, rank = choose(kernel, function.target), _anchor(kernel), len(kernel.shape)
-    tile = (*(1,) * (rank - 3), choices.height, choices.width, choices.vectors * function.target.lanes)
+    kernel, anchor = _arranged(kernel)
+    target, rank, (sums,) = function.target, len(kernel.shape), kernel.anchors
+    group = group_size(anchor, rank, sums.dtype, target)
+    choices = choose(_problem(function, kernel, anchor.x, group), target)
+    tile = (*(1,) * (rank - 3), choices.height, choices.width, choices.vectors * target.lanes)
+    operands = arrange(anchor, rank, tile[-1], group, target)
     *counts, panels = (-(-size // part) for size, part in zip(kernel.shape, tile, strict=True))
     tiles = math.prod(counts)
     blocks = -(-tiles // choices.block)
     block_size = -(-tiles // blocks)
-
-    is_packed = anchor.weight.is_constant and not any(anchor.weight.strides[: rank - 1])
-    weight = anchor.weight
-    if is_packed:
-        weight = _packed(weight, rank, tile[-1])
-        weight = weight.with_axes([*[(1, 0)] * (rank - 1), weight.axes[-1], *weight.axes[1:-1]])
-    taps = merged_axes([anchor.x, weight], range(rank, len(anchor.x.shape))) or [[]]
-    x, weight = (regroup(view, [*([k] for k in range(rank)), *taps]) for view in (anchor.x, weight))
-    function.pointer(x, "x"), function.pointer(weight, "weight")
+    function.pointer(operands.x, "x"), function.pointer(operands.weight, "weight")
 
     with function.work_items({"block": blocks, "panel": panels, "step": block_size}) as (block, panel, step):
         function.line(f"const size_t tile = {linear([(block, block_size), (step, 1)])};")
@@ -140,10 +76,10 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
             _tile_start(function, f"i{k}", index, size, part)
             for k, (index, size, part) in enumerate(zip([*indices, panel], kernel.shape, tile, strict=True))
         ]
-        views = [x, kernel.output, *kernel.loads.values(), *filter(None, [anchor.bias])]
-        weight_corner = [*corner[:-1], f"{panel} * {tile[-1] * kernel.taps}"] if is_packed else corner
-        with function.moved_to(views, corner), function.moved_to([weight], weight_corner):
-            _Tile(function, kernel, choices, replace(anchor, x=x, weight=weight), is_packed).emit()
+        views = [operands.x, kernel.output, *kernel.loads.values(), *filter(None, [operands.bias])]
+        weights = [*corner[:-1], f"{panel} * {operands.panel_size}"] if operands.panel_size else corner
+        with function.moved_to(views, corner), function.moved_to([operands.weight], weights):
+            _Tile(function, kernel, choices, operands, lanes_type(sums.dtype)).emit()
 
 
 @dataclass(frozen=True)
@@ -151,30 +87,36 @@ class _Tile:
     function: Function
     kernel: Kernel
     choices: ContractionChoices
-    anchor: Contraction
-    is_packed: bool
+    operands: Operands
+    lanes: str  # the type of the sums
 
     def emit(self) -> None:
-        function, anchor, choices = self.function, self.anchor, self.choices
-        lanes = lanes_type(_accumulator_dtype(self.kernel))
-        function.line(f"{lanes} sum[{choices.height}][{choices.width}][{choices.vectors}];")
-        for row, column in self._positions("UNROLLED"):
-            for v in range(choices.vectors):
-                start = function.load(anchor.bias, self._at(0, 0, v)) if anchor.bias else f"({lanes}){{0}}"
+        function, bias, group = self.function, self.operands.bias, self.operands.group
+        self._declare("sum")
+        with self._positions("UNROLLED") as (row, column):
+            for v in range(self.choices.vectors):
+                start = function.load(bias, self._at(0, 0, v)) if bias else f"({self.lanes}){{0}}"
                 function.line(f"sum[{row}][{column}][{v}] = {start};")
+        *outer, run = self.operands.x.shape[len(self.kernel.shape) :]
         with ExitStack() as nest:
-            sizes = anchor.x.shape[len(self.kernel.shape) :]
-            self._multiply(
-                [nest.enter_context(function.loop(f"tap{k}", n)) for k, n in enumerate(sizes)], lanes
-            )
-        self._finish(lanes)
+            taps = [nest.enter_context(function.loop(f"tap{k}", size)) for k, size in enumerate(outer)]
+            if run >= group:
+                with function.loop("tap", run // group) as tap:
+                    self._multiply([*taps, f"{tap} * {group}" if group > 1 else tap], [*taps, tap])
+            if run % group:
+                self._multiply([*taps, max(run - group, 0)], [*taps, run // group])
+        self._finish()
 
+    def _declare(self, name: str) -> None:
+        self.function.line(
+            f"{self.lanes} {name}[{self.choices.height}][{self.choices.width}][{self.choices.vectors}];"
+        )
+
+    @contextmanager
     def _positions(self, hint: str) -> Iterator[tuple[Index, Index]]:
-        """Yields once, inside loops over the tile."""
-        function, choices = self.function, self.choices
         with (
-            function.loop("r", choices.height, hint=hint) as row,
-            function.loop("c", choices.width, hint=hint) as column,
+            self.function.loop("r", self.choices.height, hint=hint) as row,
+            self.function.loop("c", self.choices.width, hint=hint) as column,
         ):
             yield row, column
 
@@ -183,35 +125,45 @@ class _Tile:
         used = min(width, self.kernel.shape[-1] - vector * width)
         return Position((*(0,) * (rank - 3), row, column, vector * width), rank - 1, used)
 
-    def _multiply(self, taps: Sequence[Index], lanes: str) -> None:
-        function, anchor = self.function, self.anchor
+    def _operand(self, loaded: str, stem: str) -> str:
+        widened = f"CONVERT({loaded}, vl)" if self.lanes == "vl" else loaded
+        return self.function.let(f"const {self.lanes}", widened, stem)
 
-        def load(view: View, at: Position, stem: str) -> str:
-            loaded = function.load(view, at.with_taps(taps))
-            return function.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
-
-        places = [self._at(0, 0, v) for v in range(self.choices.vectors)]
-        whole = [replace(at, lanes=function.target.lanes) for at in places]
-        weights = [load(anchor.weight, at, "w") for at in (whole if self.is_packed else places)]
-        for row, column in self._positions("UNROLLED"):
-            x = load(anchor.x, self._at(row, column, 0), "a")
+    def _multiply(self, input_taps: Sequence[Index], weight_taps: Sequence[Index]) -> None:
+        function, operands = self.function, self.operands
+        weights = []
+        for v in range(self.choices.vectors):
+            at = self._at(0, 0, v).with_taps(weight_taps)
+            at = replace(at, lanes=function.target.lanes) if operands.panel_size else at
+            weights.append(self._operand(function.load(operands.weight, at), "w"))
+        kind = f"i{32 // operands.group}"
+        with self._positions("UNROLLED") as (row, column):
+            at = self._at(row, column, 0).with_taps(input_taps)
+            if operands.group == 1:
+                x = self._operand(function.load(operands.x, at), "a")
+            else:
+                count = min(operands.group, operands.x.shape[-1])
+                x = self._operand(
+                    f"splat_group_{kind}({function.address(operands.x, at.indices)}, {count})", "a"
+                )
             for v, weight in enumerate(weights):
-                function.line(f"sum[{row}][{column}][{v}] += {x} * {weight};")
+                total = f"sum[{row}][{column}][{v}]"
+                step = (
+                    f"+= {x} * {weight}" if operands.group == 1 else f"= dot_{kind}({total}, {x}, {weight})"
+                )
+                function.line(f"{total} {step};")
 
-    def _finish(self, lanes: str) -> None:
+    def _finish(self) -> None:
         function, choices, sums = self.function, self.choices, "sum"
         unrolled = cost(self.kernel) * choices.height * choices.width * choices.vectors <= _LONGEST_UNROLLED
-        if (
-            not unrolled
-        ):  # a loop indexes its sums at run time, which must not keep them out of registers above
-            sums = "spilled"
-            function.line(f"{lanes} spilled[{choices.height}][{choices.width}][{choices.vectors}];")
-            for row, column in self._positions("UNROLLED"):
+        if not unrolled:
+            # A loop indexes its sums at run time, which must not keep them out of registers above.
+            self._declare(sums := "spilled")
+            with self._positions("UNROLLED") as (row, column):
                 for v in range(choices.vectors):
                     function.line(f"spilled[{row}][{column}][{v}] = sum[{row}][{column}][{v}];")
         (value,) = self.kernel.anchors
-        for row, column in self._positions("UNROLLED" if unrolled else "ROLLED"):
+        with self._positions("UNROLLED" if unrolled else "ROLLED") as (row, column):
             for v in range(choices.vectors):
-                finish(
-                    function, self.kernel, self._at(row, column, v), {value: f"{sums}[{row}][{column}][{v}]"}
-                )
+                total = f"{sums}[{row}][{column}][{v}]"
+                finish(function, self.kernel, self._at(row, column, v), {value: total})

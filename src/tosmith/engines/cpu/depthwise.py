@@ -1,13 +1,16 @@
 """Depthwise convolutions: a run of pixels stays in registers, so each input is loaded once a kernel row."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tosmith.engines.cpu.code import Index, lanes_type, linear
 from tosmith.engines.cpu.expressions import cost, finish
 from tosmith.engines.cpu.function import Function, Position
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.schedule.steps import Depthwise, Kernel
+from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import DType
 
 _LONGEST_UNROLLED = 60
@@ -34,6 +37,13 @@ def choose(kernel: Kernel, target: Target) -> DepthwiseChoices:
     return DepthwiseChoices(-(-kernel.shape[2] // runs))
 
 
+def _multiplies_halves(kernel: Kernel, target: Target) -> bool:
+    """A dot product of int16 pairs, with 0 for each second weight, beats a product of whole lanes."""
+    (sums,), anchor = kernel.anchors, _anchor(kernel)
+    narrow = sums.dtype is DType.INT32 and anchor.x.dtype.bits <= 16
+    return narrow and anchor.weight.is_constant and DType.INT16 in target.dot_types
+
+
 def _products(anchor: Depthwise, first: int, count: int) -> Products:
     return tuple(
         (pixel, tap)
@@ -46,6 +56,11 @@ def _products(anchor: Depthwise, first: int, count: int) -> Products:
 
 def emit_depthwise(function: Function, kernel: Kernel) -> None:
     """for each output row → run of pixels → vector of channels → kernel row that lies inside the input"""
+    if _multiplies_halves(kernel, function.target):
+        halves = constant_view(_anchor(kernel).weight.array().astype(np.int32) & 0xFFFF, DType.INT32)
+        kernel = replace(
+            kernel, anchors=dict.fromkeys(kernel.anchors, replace(_anchor(kernel), weight=halves))
+        )
     anchor, (batch, height, width, channels) = _anchor(kernel), kernel.shape
     run, lanes = choose(kernel, function.target).run, function.target.lanes
     function.pointer(anchor.x, "x"), function.pointer(anchor.weight, "weight")
@@ -81,6 +96,7 @@ def _emit_run(
     anchor, (value,) = _anchor(kernel), kernel.anchors
     lanes, used = lanes_type(value.dtype), min(kernel.shape[3], function.target.lanes)
     n, _, column, channel = corner
+    in_halves = _multiplies_halves(kernel, function.target)
 
     def operand(loaded: str, stem: str) -> str:
         return function.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
@@ -107,7 +123,12 @@ def _emit_run(
                 loaded = function.load(anchor.x, Position((0, 0, offset - leftmost, 0), 3, used))
                 x = operand(linear([(-anchor.input_zp, 1)], loaded), "a")
                 for pixel, tap in uses:
-                    function.line(f"sum[{pixel}] += {x} * {weights[tap]};")
+                    step = (
+                        f"= dot_i16(sum[{pixel}], {x}, {weights[tap]})"
+                        if in_halves
+                        else f"+= {x} * {weights[tap]}"
+                    )
+                    function.line(f"sum[{pixel}] {step};")
     sums, hint = "sum", "UNROLLED"
     if cost(kernel) * count > _LONGEST_UNROLLED:
         sums, hint = "spilled", "ROLLED"

@@ -7,7 +7,8 @@ import numpy as np
 from tosmith import ops
 from tosmith.engines.cpu.code import NARROW_FLOATS, lanes_type, splat
 from tosmith.engines.cpu.function import Function, Position, decoded, encoded
-from tosmith.engines.schedule.primitives import scale
+from tosmith.engines.schedule.magnitude import magnitude
+from tosmith.engines.schedule.primitives import multiply_high, scale
 from tosmith.engines.schedule.steps import Kernel
 from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import DType, Node, Op, Value, tosa
@@ -29,7 +30,7 @@ _TEMPLATES: dict[Op, str] = {
     tosa.CLZ: "leading_zeros({0})",
     tosa.LOGICAL_LEFT_SHIFT: "shift_left({0}, {1}, {bits})",
     tosa.LOGICAL_RIGHT_SHIFT: "shift_right_logical({0}, {1}, {bits})",
-    tosa.ARITHMETIC_RIGHT_SHIFT: "shift_right_arithmetic({0}, {1}, {bits}, {round:d})",
+    multiply_high: "multiply_high({0}, {1}, {add})",
     tosa.EQUAL: "{0} == {1}",
     tosa.GREATER: "{0} > {1}",
     tosa.GREATER_EQUAL: "{0} >= {1}",
@@ -57,7 +58,7 @@ _COSTS = {
     **dict.fromkeys((tosa.EXP, tosa.SIGMOID, tosa.LOG, tosa.INTDIV, tosa.CLZ, scale), 14),
     **dict.fromkeys((tosa.TANH, tosa.ERF, tosa.TABLE), 30),
     **dict.fromkeys((tosa.POW, tosa.SIN, tosa.COS), 80),
-    **dict.fromkeys((tosa.CEIL, tosa.FLOOR, tosa.RSQRT, ops.quotient, ops.square_root), 6),
+    **dict.fromkeys((tosa.CEIL, tosa.FLOOR, tosa.RSQRT, ops.quotient, ops.square_root, multiply_high), 6),
 }
 
 
@@ -109,6 +110,13 @@ def _multiply(node: Node, function: Function, a: str, b: str) -> str:
     return f"{a} * {b}"
 
 
+def _shift_right(node: Node, function: Function, x: str, count: str) -> str:
+    known, bits = node.inputs[1].data, node.output.dtype.bits
+    if known is not None and not node.attrs["round"] and known.min() >= 0 and known.max() < bits:
+        return f"{x} >> {count}"
+    return f"shift_right_arithmetic({x}, {count}, {bits}, {node.attrs['round']:d})"
+
+
 def _scale(node: Node, function: Function, x: str, multiplier: str, shift: str) -> str:
     if node.attrs["double_round"]:
         return f"scale_rounding_twice({x}, {multiplier}, {shift})"
@@ -118,7 +126,7 @@ def _scale(node: Node, function: Function, x: str, multiplier: str, shift: str) 
 def _table(node: Node, function: Function, x: str) -> str:
     dtype = node.input.dtype
     table = function.pointer(constant_view(np.array(node.attrs["table"], dtype.numpy), dtype))
-    return f"gather_i8({table} + 128, {x}, LANES)" if dtype is DType.INT8 else f"table_i16({table}, {x})"
+    return f"table_i{dtype.bits}({table}, {x})"
 
 
 def _cast(node: Node, function: Function, x: str) -> str:
@@ -133,6 +141,7 @@ def _cast(node: Node, function: Function, x: str) -> str:
         return f"CONVERT({x}, {lanes_type(dtype)})"
     clamp = node.input.made_by(tosa.CLAMP)
     fits = clamp and dtype.lowest <= clamp.attrs["min_val"] and clamp.attrs["max_val"] <= dtype.highest
+    fits = fits or magnitude(node.input) <= dtype.highest
     return x if fits or dtype.bits >= source.bits else f"wrap({x}, {dtype.bits})"
 
 
@@ -144,6 +153,7 @@ _RENDERERS: dict[Op, Callable[..., str]] = {
     tosa.MUL: _multiply,
     tosa.TABLE: _table,
     tosa.CAST: _cast,
+    tosa.ARITHMETIC_RIGHT_SHIFT: _shift_right,
     scale: _scale,
 }
 

@@ -40,6 +40,10 @@ def aligned_bytes(count: int) -> Array:
     return spare[-spare.ctypes.data % ALIGNMENT :][:count]
 
 
+def _header(name: str) -> str:
+    return files(__package__).joinpath("c", f"{name}.h").read_text()
+
+
 def generate(schedule: Schedule, target: Target) -> Program:
     writer = _Writer(schedule, target)
     with writer.main.block(
@@ -47,19 +51,8 @@ def generate(schedule: Schedule, target: Target) -> Program:
     ):
         writer.write(schedule.steps)
         writer.main.line("return 0;")
-    vector, functions, team, pool = (
-        files(__package__).joinpath("c", f"{name}.h").read_text()
-        for name in ("vector", "functions", "team", "pool")
-    )
-    parts = [
-        f"#define LANES {target.lanes}",
-        vector,
-        functions,
-        team,
-        *writer.kernels,
-        "\n".join(writer.main.lines),
-        pool,
-    ]
+    parts = [f"#define LANES {target.lanes}", *map(_header, ("vector", "integers", "functions", "team"))]
+    parts += [*writer.kernels, "\n".join(writer.main.lines), _header("pool")]
     weights = aligned_bytes(writer.weights_size)
     for buffer, offset in writer.weight_offsets.items():
         assert buffer.data is not None

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from tosmith.errors import ExecutionError
+from tosmith.ir import DType
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,23 @@ class Target:
     lanes: int  # 32-bit elements in a vector register
     registers: int
     needs: frozenset[str] = frozenset()  # as /proc/cpuinfo lists them
+    dot_types: tuple[DType, ...] = ()  # of which one instruction multiplies and adds a lane's worth
 
 
 _AVX2 = frozenset({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
+_V4 = "x86_64_v4-prefer_256_bit"
+_BYTES, _HALVES = (DType.INT8,), (DType.INT16,)
+
 # For each architecture, the best first.
 TARGETS = {
-    "avx512": Target("x86_64", "x86_64_v4-prefer_256_bit", 16, 32, _AVX512),
-    "avx2": Target("x86_64", "x86_64_v3", 8, 16, _AVX2),
-    "sse2": Target("x86_64", "x86_64", 4, 16),
+    "avx512-vnni": Target("x86_64", f"{_V4}+avx512vnni", 16, 32, _AVX512 | {"avx512_vnni"}, _BYTES + _HALVES),
+    "avx512": Target("x86_64", _V4, 16, 32, _AVX512, _HALVES),
+    "avx2-vnni": Target("x86_64", "x86_64_v3+avxvnni", 8, 16, _AVX2 | {"avx_vnni"}, _BYTES + _HALVES),
+    "avx2": Target("x86_64", "x86_64_v3", 8, 16, _AVX2, _HALVES),
+    "sse2": Target("x86_64", "x86_64", 4, 16, dot_types=_HALVES),
+    "neon-dot": Target("aarch64", "generic+dotprod", 4, 32, frozenset({"asimddp"}), _BYTES),
     "neon": Target("aarch64", "generic", 4, 32),
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tosmith.engines.schedule.primitives import lookup, sum_pool
+from tosmith.engines.schedule.primitives import lookup, product, sum_pool
 from tosmith.engines.schedule.simplification import WIDEST_DEPTHWISE
 from tosmith.engines.schedule.steps import Anchor, Contraction, Depthwise, Lookup, Reduction
 from tosmith.engines.schedule.views import View
@@ -96,5 +96,6 @@ ANCHORS: dict[Op, Callable[[Node, Sequence[View], Densify], Anchor]] = {
     tosa.CONV3D: _convolution,
     tosa.DEPTHWISE_CONV2D: _depthwise,
     tosa.MATMUL: _matmul,
+    product: _matmul,
     lookup: _lookup,
 }

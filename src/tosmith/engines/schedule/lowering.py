@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from tosmith.engines.schedule.memory import Arena, plan_arena
 from tosmith.engines.schedule.simplification import simplify
 from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step
 from tosmith.engines.schedule.views import Buffer, View, allocate, constant_view
-from tosmith.ir import Graph, Node, Origin, TensorType, Value, placeholder, tosa
+from tosmith.ir import DType, Graph, Node, Origin, TensorType, Value, placeholder, tosa
 from tosmith.ir.operators.layout import pairs
 
 
@@ -29,8 +29,9 @@ class Schedule:
     arena: Arena
 
 
-def schedule(graph: Graph) -> Schedule:
-    graph = simplify(graph)
+def schedule(graph: Graph, dot_types: Collection[DType] = ()) -> Schedule:
+    """`dot_types` are the narrow integers that the machine has dot products for."""
+    graph = simplify(graph, dot_types)
     arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
     slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
     steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :])

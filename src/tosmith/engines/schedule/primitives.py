@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tosmith.ir import DType, Node, Op, Shape, TensorType, Value
+from tosmith.ir import DType, Node, Op, Shape, TensorType, Value, tosa
 from tosmith.ir.operators.window import window_counts
 
 
@@ -25,6 +25,22 @@ def _primitive(elementwise: bool = False) -> Callable[[Callable[..., TensorType]
         return Primitive(name, 0, ("inputs",), (), infer, infer, variadic=True, elementwise=elementwise)
 
     return declare
+
+
+def converted(x: Value, dtype: DType) -> Value:
+    return x if x.dtype is dtype else tosa.CAST(x, dtype=dtype)
+
+
+@_primitive()
+def product(a: TensorType, b: TensorType) -> TensorType:
+    """MATMUL of integers of any two widths, to int32."""
+    return TensorType(DType.INT32, (*a.shape[:2], b.shape[2]))
+
+
+@_primitive(elementwise=True)
+def multiply_high(x: TensorType, multiplier: TensorType, *, add: int) -> TensorType:
+    """(x × multiplier + add) >> 32"""
+    return x
 
 
 @_primitive()

@@ -1,18 +1,21 @@
 """Rewrites that leave kernels less to know: no padding, no zero points, and 32-bit arithmetic."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from tosmith import ops, passes
 from tosmith.engines.schedule.fourier import fourier_as_products
-from tosmith.engines.schedule.primitives import lookup, scale, sum_pool
+from tosmith.engines.schedule.magnitude import magnitude
+from tosmith.engines.schedule.primitives import converted, lookup, product, sum_pool
+from tosmith.engines.schedule.rescaling import rescale_in_steps, scaled
 from tosmith.engines.schedule.transposed import transposed_as_phases
 from tosmith.ir import Array, DType, Graph, Node, Shape, Value, constant, tosa
-from tosmith.ir.operators.conversion import unsigned_zero_point
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.pooling import window_sizes
 from tosmith.ir.operators.resize import samples
 from tosmith.ir.operators.rules import reciprocal_scale
-from tosmith.passes.engine import apply_rules, rewrite
+from tosmith.passes.engine import Rule, apply_rules, rewrite
 
 # Composites that every machine has a better way to compute than their TOSA bodies.
 NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu)
@@ -22,12 +25,8 @@ _FEW_CHANNELS = 8
 _CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
 
 
-def _as(x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else tosa.CAST(x, dtype=dtype)
-
-
 def _centered(x: Value, zero_point: int) -> Value:
-    return _as(x, DType.INT32) - zero_point if zero_point else x
+    return converted(x, DType.INT32) - zero_point if zero_point else x
 
 
 def _padded(x: Value, pad: Shape, fill: float) -> Value:
@@ -46,8 +45,8 @@ def multiply_in_float32(node: Node) -> Value | None:
     if not node.input.dtype.is_float or node.input.dtype is DType.FP32:
         return None
     wide = {"dtype" if node.op is tosa.MATMUL else "acc_type": DType.FP32}
-    (result,) = node.remake(*(_as(x, DType.FP32) for x in node.inputs), **wide)
-    return _as(result, node.output.dtype)
+    (result,) = node.remake(*(converted(x, DType.FP32) for x in node.inputs), **wide)
+    return converted(result, node.output.dtype)
 
 
 @rewrite(tosa.DEPTHWISE_CONV2D)
@@ -101,12 +100,45 @@ def remove_convolution_zero_points(node: Node) -> Value | None:
 
 @rewrite(tosa.MATMUL)
 def remove_matmul_zero_points(node: Node) -> Value | None:
-    """matmul(a, b, zero points) → matmul(a − a_zp, b − b_zp)"""
-    zero_points = node.attrs["a_zp"], node.attrs["b_zp"]
-    if not any(zero_points):
+    """matmul(a − y, b − z) → product(a, b − z) − y Σ(b − z), for a constant b"""
+    (a, b), a_zp = node.inputs, node.attrs["a_zp"]
+    if node.output.dtype is not DType.INT32:
         return None
-    a, b = (_as(_centered(x, zp), DType.INT32) for x, zp in zip(node.inputs, zero_points, strict=True))
-    return node.remake(a, b, a_zp=0, b_zp=0)[0]
+    b = _centered(b, node.attrs["b_zp"])
+    if not a_zp or b.data is None:
+        return product(_centered(a, a_zp), b)
+    return product(a, b) - constant((a_zp * b.data.sum(1, np.int64, keepdims=True)).astype(np.int32))
+
+
+def _widening(dot_types: Collection[DType]) -> Rule:
+    @rewrite(tosa.CONV2D, tosa.CONV3D, tosa.MATMUL)
+    def widen_to_halves(node: Node) -> Value | None:
+        """op(int8s) → op(int16s), where only those have a dot product. The producer then writes int16."""
+        x, weight = node.inputs[:2]
+        input_zp, weight_zp = (param.name for param in node.op.params[:2])
+        if x.dtype is not DType.INT8 or weight.data is None or DType.INT16 not in dot_types:
+            return None
+        centered = weight.data.astype(np.int16) - node.attrs[weight_zp]
+        if DType.INT8 in dot_types and centered.min() >= -128 and centered.max() <= 127:
+            return None
+        x = converted(_centered(x, node.attrs[input_zp]), DType.INT16)
+        return node.remake(x, constant(centered), *node.inputs[2:], **{input_zp: 0, weight_zp: 0})[0]
+
+    return widen_to_halves
+
+
+@rewrite(*_CONVOLUTIONS)
+def accumulate_in_int32(node: Node) -> Value | None:
+    """conv(int16s) → cast(the same in 32 bits), where its weights cannot make a sum that needs 48"""
+    x, weight, bias = node.inputs
+    if bias.dtype is not DType.INT48 or weight.data is None or bias.data is None:
+        return None
+    sizes = np.abs(weight.data.astype(np.int64) - node.attrs["weight_zp"])
+    sums = sizes.sum((0, 1)) if node.op is tosa.DEPTHWISE_CONV2D else sizes.reshape(len(sizes), -1).sum(1)
+    if int(sums.max()) * magnitude(x) + magnitude(bias) > DType.INT32.highest:
+        return None
+    (result,) = node.remake(x, weight, converted(bias, DType.INT32), acc_type=DType.INT32)
+    return converted(result, DType.INT48)
 
 
 @rewrite(tosa.MAX_POOL2D)
@@ -128,33 +160,10 @@ def average_as_sum(node: Node) -> Value:
     counts = window_sizes(x.shape[1:3], kernel, stride, pad)
     counts = counts if any(pad) else counts[:, :1, :1]
     if x.dtype.is_float:
-        return _as(ops.divide(sums, counts), x.dtype)
-    means = _scaled(
-        sums - attrs["input_zp"] * kernel[0] * kernel[1], *reciprocal_scale(counts), double_round=False
-    )
-    return _as(ops.clamp(means + attrs["output_zp"], x.dtype.lowest, x.dtype.highest), x.dtype)
-
-
-def _scaled(x: Value, multiplier: Array, shift: Array, double_round: bool) -> Value:
-    factors = (ops.with_rank(constant(part, DType.INT32), x.rank) for part in (multiplier, shift))
-    return scale(x, *factors, double_round=double_round)
-
-
-@rewrite(tosa.RESCALE)
-def rescale_in_steps(node: Node) -> Value:
-    """rescale(x) → cast(clamp(scale(x − input_zp) + output_zp))"""
-    x, attrs, dtype = node.input, node.attrs, node.output.dtype
-    wide = x if x.dtype is DType.INT48 else _as(x, DType.INT32)
-    if attrs["input_unsigned"]:
-        wide = ops.binary(tosa.BITWISE_AND, wide, (1 << x.dtype.bits) - 1)
-    if attrs["input_zp"]:
-        wide = wide - unsigned_zero_point(attrs["input_zp"], x.dtype, attrs["input_unsigned"])
-    multiplier, shift = (np.squeeze(attrs[name]) for name in ("multiplier", "shift"))
-    scaled = _scaled(wide, multiplier, shift, attrs["rounding_mode"] == "DOUBLE_ROUND")
-    if attrs["output_zp"]:
-        scaled = scaled + unsigned_zero_point(attrs["output_zp"], dtype, attrs["output_unsigned"])
-    bounds = (0, (1 << dtype.bits) - 1) if attrs["output_unsigned"] else (dtype.lowest, dtype.highest)
-    return _as(ops.clamp(scaled, *bounds), dtype)
+        return converted(ops.divide(sums, counts), x.dtype)
+    sums = sums - attrs["input_zp"] * kernel[0] * kernel[1]
+    means = scaled(sums, *reciprocal_scale(counts), attrs["output_zp"], twice=False)
+    return converted(ops.clamp(means, x.dtype.lowest, x.dtype.highest), x.dtype)
 
 
 @rewrite(tosa.GATHER)
@@ -182,31 +191,21 @@ def resize_as_lookups(node: Node) -> Value:
 
     def mix(near: Value, far: Value, fraction: Array, unit: int) -> Value:
         weights = [share / unit if dtype.is_float else share for share in (unit - fraction, fraction)]
-        return _as(near, wide) * weights[0] + _as(far, wide) * weights[1]
+        return converted(near, wide) * weights[0] + converted(far, wide) * weights[1]
 
     upper, lower = (
         mix(at(row, columns.low), at(row, columns.high), columns.fraction.reshape(across), columns.unit)
         for row in (rows.low, rows.high)
     )
-    return _as(mix(upper, lower, rows.fraction.reshape(down), rows.unit), dtype)
+    return converted(mix(upper, lower, rows.fraction.reshape(down), rows.unit), dtype)
 
 
-_RULES = (
-    fourier_as_products,
-    transposed_as_phases,
-    multiply_in_float32,
-    remove_depth_multiplier,
-    pad_before_convolving,
-    remove_convolution_zero_points,
-    remove_matmul_zero_points,
-    pad_before_max_pool,
-    average_as_sum,
-    rescale_in_steps,
-    gather_as_lookup,
-    resize_as_lookups,
-)
-
-
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph, dot_types: Collection[DType]) -> Graph:
+    rules = (
+        *(fourier_as_products, transposed_as_phases, multiply_in_float32, remove_depth_multiplier),
+        *(_widening(dot_types), accumulate_in_int32, pad_before_convolving),
+        *(remove_convolution_zero_points, remove_matmul_zero_points, pad_before_max_pool, average_as_sum),
+        *(rescale_in_steps, gather_as_lookup, resize_as_lookups),
+    )
     bare = Graph(graph.inputs, graph.outputs, graph.variables)
-    return apply_rules(passes.legalize(bare, keep=NATIVE_COMPOSITES), _RULES)
+    return apply_rules(passes.legalize(bare, keep=NATIVE_COMPOSITES), rules)

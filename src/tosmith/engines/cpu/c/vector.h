@@ -149,51 +149,6 @@ INLINE vi exchange_vi(vi x, int distance) {
 }
 INLINE vf exchange_vf(vf x, int distance) { return (vf)exchange_vi((vi)x, distance); }
 
-/* ---- Integers. Where TOSA leaves a result undefined these give some value, and never trap. ---- */
-
-INLINE vi wrap(vi x, int bits) { return (vi)((vu)x << (32 - bits)) >> (32 - bits); }
-INLINE vi abs_vi(vi x) { return select_vi(x < 0, -x, x); }
-INLINE vi shift_left(vi x, vi count, int bits) { return wrap((vi)((vu)x << (vu)(count & (bits - 1))), bits); }
-INLINE vi shift_right_logical(vi x, vi count, int bits) {
-    return wrap((vi)(((vu)x & (0xFFFFFFFFu >> (32 - bits))) >> (vu)(count & (bits - 1))), bits);
-}
-INLINE vi shift_right_arithmetic(vi x, vi count, int bits, int round) {
-    count &= bits - 1;
-    return (x >> count) + (round ? (x >> ((count - 1) & 31)) & (count > 0) & 1 : (vi){0});
-}
-
-/* A double holds every int32 quotient closely enough to truncate it. */
-INLINE vi divide_vi(vi a, vi b) {
-    vi divisor = select_vi((b == 0) | (b == -1), splat_vi(1), b);
-    return select_vi(b == -1, -a, CONVERT(CONVERT(a, vd) / CONVERT(divisor, vd), vi));
-}
-
-INLINE vi leading_zeros(vi x) {
-    vi count = splat_vi(0);
-    UNROLLED for (int width = 16; width; width /= 2) {
-        vi step = ((vu)x >> (32 - width) == 0) & width;
-        count += step;
-        x = (vi)((vu)x << (vu)step);
-    }
-    return count - (x == 0);
-}
-
-INLINE vi scale_rounding_once(vl x, vi multiplier, vi shift) {
-    return CONVERT(((x * CONVERT(multiplier, vl) >> CONVERT(shift - 1, vl)) + 1) >> 1, vi);
-}
-
-INLINE vi scale_rounding_twice(vi x, vi multiplier, vi shift) {
-    vi nudge = (shift > 31) & select_vi(x < 0, splat_vi(-(1 << 30)), splat_vi(1 << 30));
-    vl product = CONVERT(x, vl) * CONVERT(multiplier, vl) + CONVERT(nudge, vl);
-    return CONVERT(((product >> CONVERT(shift - 1, vl)) + 1) >> 1, vi);
-}
-
-INLINE vi table_i16(const int16_t *table, vi x) {
-    vi index = (x + 32768) >> 7;
-    vi base = gather_i16(table, index, LANES);
-    return base * 128 + (gather_i16(table + 1, index, LANES) - base) * (x & 127);
-}
-
 /* ---- Rounding and conversion ---- */
 
 INLINE vf abs_vf(vf x) { return (vf)((vi)x & INT32_MAX); }

@@ -1,0 +1,84 @@
+"""RESCALE as plain integer steps. Where the input's range allows, they stay in 32-bit lanes."""
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.engines.schedule.magnitude import magnitude
+from tosmith.engines.schedule.primitives import converted, multiply_high, scale
+from tosmith.ir import Array, DType, Node, Value, constant, tosa
+from tosmith.ir.operators.conversion import unsigned_zero_point
+from tosmith.passes.engine import rewrite
+
+# Sums below this leave room in 32 bits for a rounding term and a zero point.
+_ROOMY = 1 << 29
+_LARGEST_FOLDED_ZERO_POINT = 1 << 29
+
+
+@rewrite(tosa.RESCALE)
+def rescale_in_steps(node: Node) -> Value:
+    """rescale(x) → cast(clamp(scale(x − input_zp) + output_zp))"""
+    x, attrs, dtype = node.input, node.attrs, node.output.dtype
+    wide = x if x.dtype is DType.INT48 else converted(x, DType.INT32)
+    if attrs["input_unsigned"]:
+        wide = ops.binary(tosa.BITWISE_AND, wide, (1 << x.dtype.bits) - 1)
+    if attrs["input_zp"]:
+        wide = wide - unsigned_zero_point(attrs["input_zp"], x.dtype, attrs["input_unsigned"])
+    zero_point = unsigned_zero_point(attrs["output_zp"], dtype, attrs["output_unsigned"])
+    low, high = (0, (1 << dtype.bits) - 1) if attrs["output_unsigned"] else (dtype.lowest, dtype.highest)
+    multiplier, shift = (np.squeeze(attrs[name]) for name in ("multiplier", "shift"))
+    twice = attrs["rounding_mode"] == "DOUBLE_ROUND"
+    result = scaled(wide, multiplier, shift, zero_point, twice, negatives_matter=zero_point > low)
+    return converted(ops.clamp(result, low, high), dtype)
+
+
+def scaled(
+    x: Value, multiplier: Array, shift: Array, zero_point: int, twice: bool, negatives_matter: bool = True
+) -> Value:
+    """TOSA's round(x × multiplier / 2^shift) + zero_point, for multipliers and shifts that broadcast to x.
+
+    Unless `negatives_matter`, a negative x may give any result up to the zero point.
+    """
+
+    def operand(array: Array) -> Value:
+        same = (array == array.flat[0]).all()
+        return ops.with_rank(constant(array.flat[0] if same else array, DType.INT32), x.rank)
+
+    def shifted_down(value: Value, bits: Array) -> Value:
+        """Rounds half up, and adds the zero point."""
+        folds = abs(zero_point) << int(bits.max()) <= _LARGEST_FOLDED_ZERO_POINT
+        if (offset := (1 << bits >> 1) + (zero_point << bits) * folds).any():
+            value = value + operand(offset)
+        value = tosa.ARITHMETIC_RIGHT_SHIFT(value, operand(bits)) if bits.any() else value
+        return value if folds else value + zero_point
+
+    def times(value: Value, factor: Array) -> Value:
+        return value if (factor == 1).all() else value * operand(factor)
+
+    multiplier, shift = np.broadcast_arrays(multiplier.astype(np.int64), shift.astype(np.int64))
+    # A product below half a step is 0 however it is rounded; pruned channels have such multipliers.
+    size = magnitude(x)
+    vanishes = size * multiplier.astype(np.float64) + 2.0**30 * twice < 2.0 ** (shift - 2)
+    multiplier, shift = np.where(vanishes, 0, multiplier), np.where(vanishes, min(shift.max(), 40), shift)
+    twice = twice and bool(shift.max() > 31)
+
+    spare = np.minimum(np.frexp(multiplier & -multiplier)[1] - 1, shift).clip(0)  # trailing zero bits
+    if not twice and size * int((multiplier >> spare).max()) < _ROOMY and (shift - spare).max() <= 30:
+        return shifted_down(times(x, multiplier >> spare), shift - spare)
+    left = np.maximum(31 - shift, 0)
+    if x.dtype is DType.INT48 or size << int(left.max()) >= _ROOMY * 2 or shift.max() > 60:
+        result = scale(x, operand(multiplier), operand(shift), double_round=twice)
+        return result + zero_point if zero_point else result
+    if shift.min() > 32 and not (twice and negatives_matter):
+        return shifted_down(multiply_high(x, operand(multiplier), add=twice << 30), shift - 32)
+    if shift.max() > 31 and not twice:
+        if size << int(np.maximum(33 - shift, 0).max()) >= _ROOMY * 4:
+            return scale(x, operand(multiplier), operand(shift), double_round=False) + zero_point
+        high = multiply_high(times(x, 1 << np.maximum(33 - shift, 0)), operand(multiplier), add=0)
+        return shifted_down(high, np.maximum(shift - 32, 1))
+    # Round the product at bit 31. The second rounding, if there is one, takes halves away from zero.
+    high = multiply_high(times(x, 2 << left), operand(multiplier), add=1 << 31)
+    if twice and negatives_matter:
+        negative = tosa.ARITHMETIC_RIGHT_SHIFT(x, operand(np.array(31)))
+        rounds_again = np.where(shift > 31, -1, 0)
+        high = high + (negative if rounds_again.all() else tosa.BITWISE_AND(negative, operand(rounds_again)))
+    return shifted_down(high, np.maximum(shift - 31, 0))
