@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.ir import Array, Value
+from tosmith.ops import evaluated
 
 if TYPE_CHECKING:
     from tosmith.frontends.driver import Scope
@@ -25,9 +26,9 @@ class NotConstant(ConversionError):
 
 def static(value: Value, what: str) -> Array:
     """The array of an operand that must be known at conversion time."""
-    if value.data is None:
+    if (data := evaluated(value).data) is None:
         raise NotConstant(what, value)
-    return value.data
+    return data
 
 
 def static_ints(value: Value, what: str) -> list[int]:

@@ -16,6 +16,7 @@ from tosmith.ops.matrices import *  # noqa: F403
 from tosmith.ops.normalization import *  # noqa: F403
 from tosmith.ops.padding import *  # noqa: F403
 from tosmith.ops.pooling import *  # noqa: F403
+from tosmith.ops.quantization import *  # noqa: F403
 from tosmith.ops.rearranging import *  # noqa: F403
 from tosmith.ops.recurrent import *  # noqa: F403
 from tosmith.ops.reduction import *  # noqa: F403
