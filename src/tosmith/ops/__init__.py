@@ -7,9 +7,11 @@ from tosmith.ops.control import *  # noqa: F403
 from tosmith.ops.convolution import *  # noqa: F403
 from tosmith.ops.division import *  # noqa: F403
 from tosmith.ops.elementwise import *  # noqa: F403
+from tosmith.ops.fixed_point import *  # noqa: F403
 from tosmith.ops.fourier import *  # noqa: F403
 from tosmith.ops.functions import *  # noqa: F403
 from tosmith.ops.indexing import *  # noqa: F403
+from tosmith.ops.integer_softmax import *  # noqa: F403
 from tosmith.ops.interpolation import *  # noqa: F403
 from tosmith.ops.linalg import *  # noqa: F403
 from tosmith.ops.matrices import *  # noqa: F403
