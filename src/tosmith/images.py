@@ -24,10 +24,17 @@ class PictureOptions:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     channels_first: bool | None = None  # needed only for a shape that allows both
+    crop: float = 1.0  # the central share of the width and of the height that is kept
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, self.mean + self.std)) or 0 in self.std:
             raise InputError("--mean and --std must be finite, and --std cannot be 0")
+        if not 0 < self.crop <= 1:
+            raise InputError(f"--crop must be above 0 and at most 1, and is {self.crop:g}")
+
+    @property
+    def changes_pictures(self) -> bool:
+        return self.normalizes or self.crop < 1
 
     @property
     def normalizes(self) -> bool:
@@ -100,6 +107,16 @@ def read(path: Path) -> Image.Image:
         raise FileError(f"'{path}' is too large a picture: {error}") from None
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise FileError(f"'{path}' is a damaged picture: {error}") from None
+
+
+def cropped(picture: Image.Image, share: float, steps: list[str]) -> Image.Image:
+    """The central `share` of the width and of the height."""
+    left, top = (min(round(size * (1 - share) / 2), (size - 1) // 2) for size in picture.size)
+    if not (left or top):
+        return picture
+    steps.append(f"cropped to the central {share * 100:g}%")
+    with warnings.catch_warnings(action="ignore"):  # of its size, which `read` has judged
+        return picture.crop((left, top, picture.width - left, picture.height - top))
 
 
 def to_pixels(picture: Image.Image, layout: Layout, steps: list[str]) -> NDArray[np.float32]:

@@ -153,7 +153,40 @@ def test_a_photo_is_quantized_as_the_model_says(tosmith, tmp_path, photo):
     assert (
         tosmith("run net.tflite --engine reference --input photo.PNG --mean 100 --std 4 -o y.npy").status == 0
     )
-    np.testing.assert_array_equal(np.load("y.npy")[0], np.minimum(photo.astype(int) - 103, 127))
+    np.testing.assert_array_equal(np.load("y.npy")[0], np.minimum(photo.astype(int) - 100, 130) / 4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "zero_point", "expected"),
+    [
+        (np.int8, 1 / 128, 0, lambda pixels: pixels - 128),
+        (np.int8, 0.5, -128, lambda pixels: np.minimum(pixels, 127.5)),
+        (np.int16, 1 / 64, 0, lambda pixels: pixels),
+    ],
+)
+def test_bare_pixels_are_bytes_unless_the_input_counts_in_pixels(
+    tosmith, tmp_path, photo, dtype, scale, zero_point, expected
+):
+    net = Net()
+    net.save(tmp_path, net.input("x", (1, 5, 6, 3), dtype, scale=scale, zero_point=zero_point))
+    assert tosmith("run net.tflite --engine reference --input photo.PNG -o y.npy").status == 0
+    np.testing.assert_array_equal(np.load("y.npy")[0], expected(photo.astype(int)))
+
+
+def test_floats_for_a_quantized_model_give_real_scores(tosmith, tmp_path):
+    net = Net()
+    net.save(tmp_path, net.input("x", (1, 2), np.int8, scale=0.25, zero_point=-3))
+    np.save("x.npy", [[1.1, 2.0]])
+    (tmp_path / "labels.txt").write_text("a\nb\n")
+    report = tosmith("run net.tflite --engine reference --input x.npy --labels labels.txt --json").json
+    assert [guess["score"] for guess in report["rankings"][0]["top"]] == [2.0, 1.0]
+
+
+def test_crop_keeps_the_centre(tosmith, save_model, photo):
+    save_model({"x": np.zeros((1, 3, 2, 3), np.uint8)})
+    assert tosmith(f"{RUN} --input photo.PNG --channels last --crop 0.45 -o y.npy").status == 0
+    np.testing.assert_array_equal(np.load("y.npy")[0], photo[1:4, 2:4])
+    tosmith(f"{RUN} --input photo.PNG --crop 0").refused("--crop")
 
 
 def test_scaled_pixels_never_wrap_in_a_plain_integer_input(tosmith, save_model, photo):

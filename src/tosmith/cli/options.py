@@ -60,6 +60,10 @@ Mean = Annotated[
     str | None, _option("--mean", "M[,M,M]", "A picture becomes (pixel - mean) / std, with pixels of 0-255.")
 ]
 Std = Annotated[str | None, _option("--std", "S[,S,S]", "See --mean. One number, or one for each channel.")]
+Crop = Annotated[
+    float,
+    _option("--crop", "SHARE", "Keep this central share of a picture's width and height, such as 0.875."),
+]
 Channels = Annotated[
     ChannelAxis | None,
     typer.Option("--channels", help="Where a picture's channels are, if the shape allows both."),
@@ -92,11 +96,13 @@ def load(
     return model
 
 
-def picture_options(mean: str | None, std: str | None, channels: ChannelAxis | None) -> PictureOptions:
+def picture_options(
+    mean: str | None, std: str | None, channels: ChannelAxis | None, crop: float = 1.0
+) -> PictureOptions:
     from tosmith.images import PictureOptions
 
     channels_first = None if channels is None else channels is ChannelAxis.FIRST
-    return PictureOptions(_numbers(mean, "--mean"), _numbers(std, "--std"), channels_first)
+    return PictureOptions(_numbers(mean, "--mean"), _numbers(std, "--std"), channels_first, crop)
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

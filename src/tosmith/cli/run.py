@@ -28,6 +28,7 @@ def run(
     mean: options.Mean = None,
     std: options.Std = None,
     channels: options.Channels = None,
+    crop: options.Crop = 1.0,
     engine: options.Engine = "cpu",
     threads: options.Threads = 1,
     shape: options.Shapes = None,
@@ -39,6 +40,7 @@ def run(
     """Run a model on arrays or pictures.
 
     A picture is resized and laid out for the model. Without -o or --labels, each output is summarized.
+    A quantized model given floats, or a picture with --mean or --std, answers in floats.
 
     \b
     Examples:
@@ -49,7 +51,7 @@ def run(
     from tosmith import data
     from tosmith.summary import statistics
 
-    pictures = options.picture_options(mean, std, channels)
+    pictures = options.picture_options(mean, std, channels, crop)
     loaded = options.load(model, shape, start_at, end_at, signature)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)

@@ -34,6 +34,7 @@ def verify(
     mean: options.Mean = None,
     std: options.Std = None,
     channels: options.Channels = None,
+    crop: options.Crop = 1.0,
     engine: options.Engine = "cpu",
     threads: options.Threads = 1,
     shape: options.Shapes = None,
@@ -55,7 +56,7 @@ def verify(
     from tosmith.data import read_inputs
     from tosmith.verify import Verifier
 
-    pictures = options.picture_options(mean, std, channels)
+    pictures = options.picture_options(mean, std, channels, crop)
     verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at, signature))
     console.note(*verifier.notes)
     arrays = None

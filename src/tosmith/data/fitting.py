@@ -6,14 +6,23 @@ from PIL import Image
 from tosmith import images
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, format_shape
+from tosmith.model.carrier import stands_for_integers
+
+_FINEST_PIXEL_STEP = 0.25  # inputs that are scaled to about ±1 have far finer steps
 
 
 def fit_array(array: Array, spec: TensorSpec, what: str, steps: list[str]) -> Array:
-    """Another width of float or of integer is converted, if every value stays in range."""
+    """Another width of float or of integer is converted, if every value stays in range.
+
+    Floats for a quantized input stay floats, for the session to quantize. So do a picture's real values.
+    """
     given, wanted = array.dtype.newbyteorder("="), DType.of(spec.dtype)
     mismatch = f"{what} must be {spec}, and is {given}{format_shape(array.shape)}"
     if array.shape != spec.shape:
         raise InputError(mismatch)
+    if stands_for_integers(array, spec):
+        steps.append(_quantizing(spec))
+        return array
     if given != spec.dtype:
         if given.kind not in ("f" if wanted.is_float else "iu" if wanted.is_integer else "b"):
             raise InputError(f"{mismatch}; save it with .astype('{spec.dtype}') if that is what you mean")
@@ -28,35 +37,33 @@ def fit_picture(
     if dtype is DType.BOOL:
         raise InputError(f"{what} must be {spec}, which a picture cannot give; use an .npy file")
     layout = images.Layout.of(spec.shape, options.channels_first, what)
-    values = layout.tensor(options.normalized(images.to_pixels(picture, layout, steps)))
+    values = layout.tensor(
+        options.normalized(images.to_pixels(images.cropped(picture, options.crop, steps), layout, steps))
+    )
     steps.append(f"laid out as {layout.axes}")
+    is_real = spec.quantization is not None and (options.normalizes or _counts_in_pixels(spec))
     if options.normalizes:
         steps.append(str(options))
-        if spec.quantization:
-            scale, zero_point = _parameters(spec)
-            values = np.clip(np.rint(values / scale) + zero_point, dtype.lowest, dtype.highest)
-            steps.append(f"quantized to {dtype}")
-    elif dtype is DType.INT8:
+    elif dtype is DType.INT8 and not is_real:
         values = values - 128
         steps.append("pixel - 128")
     else:
         steps.append("pixels left at 0-255 (--mean and --std scale them)")
+    if is_real:
+        steps.append(_quantizing(spec))
+        return _in_range(values, DType.FP32, what)
     return _in_range(values if dtype.is_float else np.rint(values), dtype, what)
 
 
-def real_values(array: Array, spec: TensorSpec) -> Array:
-    """What a tensor's elements stand for, in float64."""
-    scale, zero_point = _parameters(spec)
-    return np.asarray((array.astype(np.float64) - zero_point) * scale)
+def _counts_in_pixels(spec: TensorSpec) -> bool:
+    """Whether the input's real values are pixels. Otherwise its bytes are, as is usual in TFLite."""
+    assert spec.quantization
+    starts_at_zero = set(spec.quantization.zero_point) == {DType.of(spec.dtype).lowest}
+    return spec.dtype.itemsize > 1 or (starts_at_zero and min(spec.quantization.scale) > _FINEST_PIXEL_STEP)
 
 
-def _parameters(spec: TensorSpec) -> tuple[Array, Array]:
-    """Scale and zero point, shaped to broadcast over the tensor."""
-    if spec.quantization is None:
-        return np.array(1.0), np.array(0)
-    scale, zero_point = np.array(spec.quantization.scale), np.array(spec.quantization.zero_point)
-    shape = [scale.size if axis == spec.quantization.axis else 1 for axis in range(len(spec.shape))]
-    return (scale[0], zero_point[0]) if scale.size == 1 else (scale.reshape(shape), zero_point.reshape(shape))
+def _quantizing(spec: TensorSpec) -> str:
+    return f"quantized to {spec.dtype}, so the outputs are dequantized"
 
 
 def _in_range(array: Array, dtype: DType, what: str) -> Array:

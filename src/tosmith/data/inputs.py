@@ -35,8 +35,8 @@ def read_inputs(arguments: Sequence[str], model: Model, pictures: images.Picture
     names |= {name: name for name in model.inputs}
     given = [item for argument in arguments for item in _read(*_split(argument, names, model), names, model)]
     by_input = _assign(given, model)
-    if pictures.normalizes and not any(isinstance(item.content, Image.Image) for item in given):
-        raise InputError("--mean and --std apply to pictures, and no --input is one")
+    if pictures.changes_pictures and not any(isinstance(item.content, Image.Image) for item in given):
+        raise InputError("--mean, --std and --crop apply to pictures, and no --input is one")
 
     fitted, notes = {}, []
     for name, spec in model.inputs.items():

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from tosmith import files
-from tosmith.data.fitting import real_values
 from tosmith.errors import FileError, InputError
 from tosmith.ir import Array, TensorSpec
+from tosmith.model.carrier import real_values
 
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(.+)")
 _IMAGENET_CLASSES = 1000  # TensorFlow's models put a background class before them

@@ -19,6 +19,44 @@ def checked(name: str, given: Any, spec: TensorSpec) -> Array:
     return np.require(given, spec.dtype, ["C", "A", "E"])
 
 
+def stands_for_integers(given: Any, spec: TensorSpec) -> bool:
+    """Whether `given` holds the real values of a quantized tensor."""
+    return bool(spec.quantization) and isinstance(given, np.ndarray | np.generic) and given.dtype.kind == "f"
+
+
+def quantized(name: str, real: Array, spec: TensorSpec) -> Array:
+    """The nearest integers, with ties to even. What lies outside the range saturates."""
+    if real.shape != spec.shape:
+        raise InputError(f"input {name!r} must be {spec}, and is {real.dtype}{format_shape(real.shape)}")
+    if np.isnan(real).any():
+        raise InputError(f"input {name!r} holds NaN, which no {spec.dtype} stands for")
+    scale, zero_point = _parameters(spec)
+    if not scale.all():
+        raise InputError(f"input {name!r} has a scale of 0, so it takes only {spec.dtype} arrays")
+    dtype = DType.of(spec.dtype)
+    with np.errstate(over="ignore"):
+        steps = np.rint(real.astype(np.float64) / scale) + zero_point
+    return np.asarray(np.clip(steps, dtype.lowest, dtype.highest), spec.dtype, order="C")
+
+
+def real_values(array: Array, spec: TensorSpec) -> Array:
+    """What a tensor's elements stand for, in float64. Floats stand for themselves."""
+    if spec.quantization is None or array.dtype.kind == "f":
+        return array.astype(np.float64)
+    scale, zero_point = _parameters(spec)
+    return np.asarray((array.astype(np.float64) - zero_point) * scale)
+
+
+def _parameters(spec: TensorSpec) -> tuple[Array, Array]:
+    """Scale and zero point, shaped to broadcast over the tensor."""
+    assert spec.quantization
+    scale, zero_point = np.array(spec.quantization.scale), np.array(spec.quantization.zero_point)
+    shape = [1] * len(spec.shape)
+    if scale.size > 1:
+        shape[spec.quantization.axis] = scale.size
+    return scale.reshape(shape), zero_point.reshape(shape)
+
+
 def to_carrier(name: str, array: Array, type: TensorType) -> Array:
     """Unsigned integers keep their bits, and 64-bit types are narrowed but never wrapped."""
     dtype = type.dtype

@@ -9,7 +9,14 @@ import numpy as np
 from tosmith import engines
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, TensorType
-from tosmith.model.carrier import checked, from_carrier, to_carrier
+from tosmith.model.carrier import (
+    checked,
+    from_carrier,
+    quantized,
+    real_values,
+    stands_for_integers,
+    to_carrier,
+)
 from tosmith.model.model import Model
 
 _MOST_THREADS = 256
@@ -33,10 +40,13 @@ class Session:
         self._state_lock = threading.Lock()
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        """From NumPy arrays by input name to new arrays by output name, in the model's order."""
+        """From NumPy arrays by input name to new arrays by output name, in the model's order.
+
+        A quantized input also takes floats. They are quantized, and quantized outputs then come as float32.
+        """
         if not isinstance(inputs, Mapping) or inputs.keys() != self.inputs.keys():
             raise self._wrong_names(inputs)
-        arguments = []
+        arguments, in_real_values = [], False
         for name, spec, type, same in self._carried_in:
             array = inputs[name]
             if not (
@@ -45,6 +55,8 @@ class Session:
                 and array.dtype == spec.dtype
                 and array.flags.carray
             ):
+                if stands_for_integers(array, spec):
+                    array, in_real_values = quantized(name, array, spec), True
                 array = checked(name, array, spec)
             if type:
                 arguments.append(array if same else to_carrier(name, array, type))
@@ -53,6 +65,10 @@ class Session:
         for name, spec, type, same in self._carried_out:
             array = next(results) if type else np.empty(spec.shape, spec.dtype)
             outputs[name] = array if same else from_carrier(array, spec)
+        if in_real_values:
+            for name, spec in self.outputs.items():
+                if spec.quantization:
+                    outputs[name] = real_values(outputs[name], spec).astype(np.float32)
         return outputs
 
     def reset(self) -> None:
