@@ -6,6 +6,7 @@ from tosmith.ir import Graph, tosa
 from tosmith.passes.engine import Rule, apply_rules
 from tosmith.passes.exactness import make_exact, multiply_by_reciprocal, where_rounding_shows
 from tosmith.passes.folding import FOLDING, MERGING_CONSTANTS
+from tosmith.passes.integer import fold_all_but_weights, has_quantization, to_integer
 from tosmith.passes.recognition import RECOGNITION
 from tosmith.passes.reshapes import SINKING_RESHAPES
 from tosmith.passes.simplification import SIMPLIFICATIONS
@@ -14,6 +15,13 @@ from tosmith.passes.transposes import REMOVING_TRANSPOSES, SINKING_TRANSPOSES
 
 def optimize(graph: Graph) -> Graph:
     """The same function with less work. Only rounding and the sign of a zero may change."""
+    if has_quantization(graph):
+        # Regions are whole once the transposes and reshapes have left them.
+        graph = to_integer(_optimized(fold_all_but_weights(graph)))
+    return _optimized(graph)
+
+
+def _optimized(graph: Graph) -> Graph:
     graph = make_exact(graph)
     sunk = _arranged(graph, SINKING_TRANSPOSES)
     # Transposes that meet no opposite can multiply where the graph forks.

@@ -1,0 +1,87 @@
+"""The real numbers that a quantized activation can hold, and unsigned activations as signed ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.ir import Array, DType, Node, Quantization, Value, constant, tosa
+from tosmith.passes.simplification import scalar
+
+NARROW = (DType.INT8, DType.INT16)
+SIGNED = {DType.UINT8: DType.INT8, DType.UINT16: DType.INT16}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """real = (stored − zero_point) × scale, for a stored int8 or int16 and a positive scale."""
+
+    scale: float
+    zero_point: int
+    dtype: DType
+
+    @staticmethod
+    def of(node: Node) -> Grid | None:
+        """That of a quantize or a dequantize, for the signed form of its integers."""
+        _, scales, zero_points = node.inputs
+        scale, zero_point = scalar(scales), scalar(zero_points)
+        dtype = SIGNED.get(zero_points.dtype, zero_points.dtype)
+        if scale is None or zero_point is None or not 0 < scale < math.inf or dtype not in NARROW:
+            return None
+        if node.input.shape != node.output.shape:
+            return None
+        return Grid(scale, int(zero_point) + dtype.lowest - zero_points.dtype.lowest, dtype)
+
+    @property
+    def affine(self) -> ops.Affine:
+        return self.scale, self.zero_point
+
+    @property
+    def quantization(self) -> Quantization:
+        return Quantization((self.scale,), (self.zero_point,))
+
+    @property
+    def codes(self) -> Array:
+        """Every stored value, in order."""
+        return np.arange(self.dtype.lowest, self.dtype.highest + 1).astype(self.dtype.numpy)
+
+    @property
+    def levels(self) -> Array:
+        """The float32 that each of `codes` stands for."""
+        with np.errstate(all="ignore"):
+            return (self.codes.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
+
+    def quantize(self, x: Value) -> Value:
+        return ops.quantize(x, self.scale, self.zero_point, self.dtype)
+
+    def nearest(self, real: Array | float) -> Array:
+        return array_of(self.quantize(constant(real, DType.FP32)))
+
+    def holds(self, real: Array | float) -> bool:
+        """Whether each number is one of the levels."""
+        return bool((self.levels[self.nearest(real).astype(np.int32) - self.dtype.lowest] == real).all())
+
+
+def array_of(x: Value) -> Array:
+    assert x.data is not None
+    return x.data
+
+
+def signed(x: Value) -> Value:
+    """An unsigned value, less half of its type's range."""
+    dtype = SIGNED[x.dtype]
+    bits = ops.cast(x, dtype)
+    return tosa.RESCALE(bits, **_unscaled(dtype), input_zp=dtype.lowest, input_unsigned=True)
+
+
+def unsigned(x: Value, dtype: DType) -> Value:
+    """The inverse of `signed`."""
+    bits = tosa.RESCALE(x, **_unscaled(x.dtype), output_zp=x.dtype.lowest, output_unsigned=True)
+    return ops.cast(bits, dtype)
+
+
+def _unscaled(dtype: DType) -> dict[str, object]:
+    return {"multiplier": [1 << 30], "shift": [30], "dtype": dtype}
