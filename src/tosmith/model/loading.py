@@ -16,6 +16,7 @@ from tosmith.frontends.signatures import signature_notes
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import Shape
 from tosmith.model.model import Model
+from tosmith.passes.integer import with_known_scales
 
 _FRONTENDS = {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}
 _WITH_SIGNATURES = {"tflite"}
@@ -89,7 +90,10 @@ def load(
     read = read_source(source, signature)
     imported = import_graph(read.graph, read.find_converter, sized, starts, ends)
     graph = passes.optimize(imported.graph)
-    return Model(graph, imported.inputs, imported.outputs, [*read.notes, *imported.notes], read.graph.aliases)
+    inputs, outputs = (
+        with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
+    )
+    return Model(graph, inputs, outputs, [*read.notes, *imported.notes], read.graph.aliases)
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

@@ -16,7 +16,7 @@ from tosmith.frontends.onnx.spatial import (
 from tosmith.ir import Value
 
 
-def _kernel(x: Value, weight: Value, kernel_shape: Ints) -> Ints:
+def checked_kernel(x: Value, weight: Value, kernel_shape: Ints) -> Ints:
     require(
         x.rank == weight.rank >= 3, f"the ranks of {x.type} and {weight.type} must be equal, and 3 or more"
     )
@@ -40,7 +40,7 @@ def conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    kernel = _kernel(x, weight, kernel_shape)
+    kernel = checked_kernel(x, weight, kernel_shape)
     window = geometry(x, kernel, auto_pad=auto_pad, pads=pads, strides=strides, dilations=dilations)
     return channels_first(ops.conv(channels_last(x), channels_last(weight), bias, groups=group, **window))
 
@@ -60,7 +60,7 @@ def conv_transpose(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    kernel, axes, same = _kernel(x, weight, kernel_shape), x.rank - 2, is_same(auto_pad)
+    kernel, axes, same = checked_kernel(x, weight, kernel_shape), x.rank - 2, is_same(auto_pad)
     strides, dilations, extras = strides or [1] * axes, dilations or [1] * axes, output_padding or [0] * axes
     if len(output_shape) == x.rank:  # some exporters list the batch and the channels too
         output_shape = output_shape[2:]

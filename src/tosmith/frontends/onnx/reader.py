@@ -24,7 +24,7 @@ from onnx.helper import get_attribute_value
 
 from tosmith.errors import FileError, require
 from tosmith.files import read_bytes
-from tosmith.frontends.onnx.tensors import Storage, declared, text
+from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, Storage, as_int8, declared, text
 from tosmith.frontends.source import SourceGraph, SourceNode
 
 # What other files are mistaken for ONNX, by the bytes at an offset.
@@ -119,9 +119,15 @@ class _Reader:
         stored = {text(tensor.name): self.storage.lazy(tensor) for tensor in graph.initializer}
         stored |= {text(tensor.values.name): self.storage.lazy(tensor) for tensor in graph.sparse_initializer}
         described = (*graph.value_info, *graph.output, *graph.input)
+        nodes = [self.node(node) for node in graph.node]
+        others = (node for node in nodes if not node.op.endswith(("QuantizeLinear", "DequantizeLinear")))
+        as_they_are = {*(name for node in others for name in node.reads), *(y.name for y in graph.output)}
+        for name in stored.keys() - as_they_are:
+            if stored[name].foreign_type in SUB_BYTE_TYPES:
+                stored[name] = as_int8(stored[name])
         return SourceGraph(
             "onnx",
-            [self.node(node) for node in graph.node],
+            nodes,
             {text(value.name): declared(value.type) for value in described} | stored,
             [name for value in graph.input if (name := text(value.name)) not in stored],
             [text(value.name) for value in graph.output],

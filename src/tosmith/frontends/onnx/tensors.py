@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +34,8 @@ _DTYPES: dict[int, DType] = {
     TensorProto.DOUBLE: DType.FP64,
 }
 _TYPE_NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items()}
+# Their lowest and highest values. The layers that quantize and dequantize hold them in int8.
+SUB_BYTE_TYPES = {"int2": (-2, 1), "uint2": (0, 3), "int4": (-8, 7), "uint4": (0, 15)}
 
 
 def _type_name(code: int) -> str:
@@ -53,6 +55,12 @@ def text(field: str | bytes) -> str:
 
 def _foreign_type(code: int) -> str:
     return _type_name(code) if code and code not in _DTYPES else ""
+
+
+def as_int8(tensor: SourceTensor) -> SourceTensor:
+    """A stored tensor of a sub-byte type, with the same values in int8. It keeps its `foreign_type`."""
+    read = tensor.read
+    return replace(tensor, dtype=DType.INT8, read=read and (lambda: read().astype(np.int8)))
 
 
 def declared(type: TypeProto) -> SourceTensor:
