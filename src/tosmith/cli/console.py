@@ -16,6 +16,11 @@ def note(*notes: str) -> None:
         print(f"note: {_printable(text)}", file=sys.stderr)
 
 
+def warn(*warnings: str) -> None:
+    for text in warnings:
+        print(f"warning: {_printable(text)}", file=sys.stderr)
+
+
 def fail(message: str) -> NoReturn:
     print("error: " + "\n".join(map(_printable, message.split("\n"))), file=sys.stderr)
     sys.exit(1)

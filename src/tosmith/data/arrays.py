@@ -17,13 +17,13 @@ _LARGEST_ARCHIVE = 2**32  # bytes, unpacked
 
 def read_npy(path: Path) -> Array:
     content = io.BytesIO(files.read_bytes(path))
-    with _parsing(path, ".npy"):
+    with parsing(path, ".npy"):
         return np.lib.format.read_array(content, allow_pickle=False)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
     content = io.BytesIO(files.read_bytes(path))
-    with _parsing(path, ".npz"), zipfile.ZipFile(content) as archive:
+    with parsing(path, ".npz"), zipfile.ZipFile(content) as archive:
         if (size := sum(entry.file_size for entry in archive.infolist())) > _LARGEST_ARCHIVE:
             raise ValueError(f"it unpacks to {size:,} bytes, and the limit is 4 GiB")
         return {
@@ -51,7 +51,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 @contextmanager
-def _parsing(path: Path, suffix: str) -> Iterator[None]:
+def parsing(path: Path, suffix: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # NumPy's header parser, zipfile and each decompressor raise their own

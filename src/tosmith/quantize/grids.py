@@ -1,0 +1,72 @@
+"""The real values that a quantized tensor can take, and how a range is chosen for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.ir import Array, DType, Quantization, Value
+
+METHODS = ("minmax", "percentile", "mse")
+BINS = 2048
+_TAIL = 1e-4  # the share of the values that `percentile` clips at each end
+_CANDIDATES = 128  # for each end of the range
+_FINEST_SCALE = 2.0**-40  # the product of two scales must still be a normal float32
+
+
+@dataclass(frozen=True)
+class Grid:
+    """real = (stored − zero_point) × scale"""
+
+    dtype: DType
+    scale: float
+    zero_point: int
+
+    @staticmethod
+    def covering(low: float, high: float, dtype: DType) -> "Grid":
+        """0 is always on the grid. int16 is symmetric, because TOSA gives it no zero point."""
+        low, high = min(low, 0.0), max(high, 0.0)
+        if low == high:
+            high = 1.0
+        if dtype is DType.INT16:
+            return Grid(dtype, _stored(max(-low, high) / dtype.highest), 0)
+        scale = _stored((high - low) / (dtype.highest - dtype.lowest))
+        return Grid(dtype, scale, min(dtype.lowest - round(low / scale), dtype.highest))
+
+    @property
+    def quantization(self) -> Quantization:
+        return Quantization((self.scale,), (self.zero_point,))
+
+    def quantize(self, x: Value) -> Value:
+        return ops.quantize(x, self.scale, self.zero_point, self.dtype)
+
+    def dequantize(self, stored: Value) -> Value:
+        return ops.dequantize(stored, self.scale, self.zero_point)
+
+    def real(self, stored: Array) -> Array:
+        return (stored.astype(np.float32) - self.zero_point) * self.scale
+
+    def nearest(self, x: Array) -> Array:
+        ends = self.dtype.lowest - self.zero_point, self.dtype.highest - self.zero_point
+        return np.asarray(np.clip(np.rint(x / self.scale), *ends) * self.scale)
+
+
+def _stored(scale: float) -> float:
+    return float(np.float32(max(scale, _FINEST_SCALE)))
+
+
+def clipped_range(counts: Array, low: float, high: float, method: str, dtype: DType) -> tuple[float, float]:
+    """From a histogram of the values other than 0, between `low` ≤ 0 and `high` ≥ 0."""
+    edges = np.linspace(low, high, BINS + 1)
+    if method == "percentile":
+        below = np.cumsum(counts) / counts.sum()
+        return edges[np.searchsorted(below, _TAIL)], edges[np.searchsorted(below, 1 - _TAIL) + 1]
+    centres, shares = (edges[:-1] + edges[1:]) / 2, np.geomspace(1 / 256, 1, _CANDIDATES)
+    lows, highs = low * shares, high * shares
+    under = np.square(np.maximum(lows[:, None] - centres, 0)) @ counts
+    over = np.square(np.maximum(centres - highs[:, None], 0)) @ counts
+    spans = 2 * np.maximum.outer(-lows, highs) if dtype is DType.INT16 else np.add.outer(-lows, highs)
+    rounding = np.square(spans / (dtype.highest - dtype.lowest)) / 12 * counts.sum()
+    errors = np.add.outer(under, over) + rounding
+    best_low, best_high = np.unravel_index(np.argmin(errors), errors.shape)
+    return float(lows[best_low]), float(highs[best_high])

@@ -1,0 +1,125 @@
+"""Measures the noise in each layer's result, and which layers add the most."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.ir import Array, DType, Graph, Layer, TensorSpec, Value
+from tosmith.quantize.building import Built
+from tosmith.quantize.calibration import Probe, Sample
+from tosmith.quantize.grids import Grid
+from tosmith.quantize.report import LayerNoise
+from tosmith.quantize.stages import Stage
+
+_LEAST_OWN_SNR_DB = 30.0  # int8 gives a well-behaved tensor 35 to 45
+_MOST_RAISED = 5
+
+
+@dataclass
+class Energies:
+    """Sums of squares, over all samples."""
+
+    signal: float = 0.0
+    total: float = 0.0
+    rounding: float = 0.0
+    weights: float = 0.0
+
+    def decibels(self, noise: float) -> float:
+        return (
+            10 * math.log10(self.signal / noise)
+            if self.signal and noise
+            else -math.inf
+            if noise
+            else math.inf
+        )
+
+
+def measure(
+    graph: Graph,
+    inputs: Mapping[str, TensorSpec],
+    built: Built,
+    grids: Mapping[Value, Grid],
+    samples: Iterable[Sample],
+    engine: str,
+) -> dict[Value, Energies]:
+    """For each quantized tensor and float output of the float `graph`, whose interface `inputs` is."""
+    moved = {stage.output for stage in built.weights if stage.keeps_grid}
+    actual = {y: built.graph.outputs[name] for name, y in graph.outputs.items() if y in grids}
+    actual |= {x: q for x, q in built.stored.items() if x not in moved}
+    with_rounded_weights = {
+        stage.output: stage.call({x: ops.evaluated(new) for x, new in constants.items()})[0]
+        for stage, constants in built.weights.items()
+        if constants and stage.output in actual
+    }
+    if not actual:
+        return {}
+    in_floats = Probe(graph, inputs, [*actual, *with_rounded_weights.values()], engine)
+    edges = built.inputs
+    in_integers = Probe(built.graph, edges, actual.values(), engine)
+    energies = {value: Energies() for value in actual}
+    for sample in samples:
+        exact = in_floats(sample)
+        given = {
+            name: x if edges[name].quantization else x.astype(edges[name].dtype) for name, x in sample.items()
+        }
+        noisy = in_integers(given)
+        for value, sums in energies.items():
+            want, got, grid = exact[value], noisy[actual[value]], grids[value]
+            sums.signal += _energy(want)
+            sums.total += _energy((got if actual[value].dtype.is_float else grid.real(got)) - want)
+            sums.rounding += _energy(grid.nearest(want) - want)
+            if value in with_rounded_weights:
+                sums.weights += _energy(exact[with_rounded_weights[value]] - want)
+    return energies
+
+
+def _energy(x: Array) -> float:
+    return float(np.square(x, dtype=np.float64).sum())
+
+
+def by_layer(
+    graph: Graph,
+    stages: Sequence[Stage],
+    built: Built,
+    grids: Mapping[Value, Grid],
+    energies: Mapping[Value, Energies],
+) -> list[LayerNoise]:
+    """Worst first, by the noise that each adds itself. A layer of several stages is as bad as its worst."""
+    tensors = {witness.value: name for name, witness in reversed(list(graph.witnesses.items()))}
+    results = defaultdict(list, {Layer(name, "input"): [x] for name, x in graph.inputs.items()})
+    for stage in stages:
+        if not (stage.keeps_grid and stage in built.weights):
+            results[stage.layer] += stage.outputs
+    rows = []
+    for layer, values in results.items():
+        if quantized := [x for x in values if x in built.stored]:
+            parts, last = [energies[x] for x in quantized], quantized[-1]
+            worst = min(quantized, key=lambda x: energies[x].decibels(energies[x].rounding))
+            rows.append(
+                LayerNoise(
+                    layer.name,
+                    layer.op,
+                    tensors.get(last),
+                    str(grids[worst].dtype),
+                    snr_db=parts[-1].decibels(parts[-1].total),
+                    own_snr_db=min(part.decibels(part.rounding + part.weights) for part in parts),
+                    rounding_snr_db=min(part.decibels(part.rounding) for part in parts),
+                    weights_snr_db=min(part.decibels(part.weights) for part in parts),
+                )
+            )
+    return sorted(rows, key=lambda row: row.own_snr_db)
+
+
+def advice(rows: Sequence[LayerNoise]) -> tuple[list[str], list[str]]:
+    """Layers for int16, which cures a coarse result, and for float, which cures coarse weights."""
+    coarse_results = [
+        row for row in rows if row.rounding_snr_db < _LEAST_OWN_SNR_DB and row.dtype == str(DType.INT8)
+    ]
+    coarse_weights = [row for row in rows if row.weights_snr_db < _LEAST_OWN_SNR_DB]
+    return [row.name for row in coarse_results[:_MOST_RAISED]], [
+        row.name for row in coarse_weights[:_MOST_RAISED]
+    ]
