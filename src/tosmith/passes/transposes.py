@@ -152,7 +152,9 @@ def transpose_into_weights(node: Node) -> Value | None:
     rows, weight = node.inputs
     reshape = rows.made_by(tosa.RESHAPE)
     transpose = reshape.input.made_by(tosa.TRANSPOSE) if reshape else None
-    if not transpose or weight.data is None or not used_once(weight):
+    stored = weight.made_by(ops.dequantized)
+    fixed = all(x.data is not None for x in (stored.inputs if stored else [weight]))
+    if not transpose or not fixed or not used_once(weight):
         return None
     x = transpose.input
     order = [axis for axis in transpose.attrs["perms"] if x.shape[axis] != 1]

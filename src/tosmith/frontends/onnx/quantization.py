@@ -7,11 +7,16 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.elementwise import cast
-from tosmith.frontends.onnx.registry import converts
+from tosmith.frontends.onnx.registry import REGISTRY, converts
 from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, element_type
 from tosmith.ir import DType, Value, constant
 
 _F32 = DType.FP32
+
+REGISTRY.refuses(
+    "DequantizePacked",
+    because="tosmith does not decode GGUF's blocks; store the weights for DequantizeLinear",
+)
 
 
 def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:

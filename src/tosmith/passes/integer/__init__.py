@@ -9,8 +9,8 @@ Between the edges these fold, in any combination:
 - MATMUL of a plain value and such weights, as a 1×1 CONV2D, and MATMUL of two plain values.
 - ADD, SUB, MUL, NEGATE, ABS, MAXIMUM, MINIMUM, CLAMP, SELECT, REDUCE_SUM and `parametric_relu`, with
   constants of any shape. A constant for each channel after a convolution or MATMUL joins its bias or scale.
-- AVG_POOL2D, bilinear RESIZE, `softmax_along` (not its logarithm) and ARGMAX of a plain value, and
-  comparisons of a plain value with a constant or another plain value.
+- AVG_POOL2D, bilinear RESIZE, `softmax_along` (not its logarithm), `normalized` and ARGMAX of a plain
+  value, and comparisons of a plain value with a constant or another plain value.
 - All data movement, nearest RESIZE, MAX_POOL2D, REDUCE_MAX and REDUCE_MIN.
 - Any elementwise operators and composites whose only operands are one plain value and scalar constants,
   as one TABLE.

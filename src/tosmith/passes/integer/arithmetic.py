@@ -8,7 +8,7 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import DType, Node, Value, constant, tosa
-from tosmith.passes.integer import products
+from tosmith.passes.integer import means, products
 from tosmith.passes.integer.linear import (
     Linear,
     Term,
@@ -20,6 +20,7 @@ from tosmith.passes.integer.linear import (
     step_for,
     times,
 )
+from tosmith.passes.integer.normalization import normalized
 from tosmith.passes.integer.ordering import holds_numbers, numbers, picked, picked_onto, picks
 from tosmith.passes.integer.weights import CONVOLUTIONS
 
@@ -49,9 +50,11 @@ def _derive(node: Node, inputs: Sequence[Value], terms: Sequence[Term | None]) -
         b = products.stored_matrix(node.inputs[1], 1) or plain[1]
         return a and b and products.matrix_product(a, b)
     if node.op is tosa.AVG_POOL2D:
-        return plain[0] and products.average_pool(node, plain[0])
+        return plain[0] and means.average_pool(node, plain[0])
     if node.op is tosa.RESIZE and not picks(node):
-        return plain[0] and products.bilinear_resize(node, plain[0])
+        return plain[0] and means.bilinear_resize(node, plain[0])
+    if node.op is ops.normalized:
+        return plain[0] and normalized(node, plain[0])
 
     known = [term for term in terms if term is not None]
     if len(known) < sum(x.dtype.is_float for x in inputs):
@@ -136,7 +139,7 @@ def _picked(node: Node, inputs: Sequence[Value], terms: Sequence[Term]) -> Linea
     parts = [in_steps(term, step) for term in terms]
 
     def in_range(number: float) -> int:
-        return round(np.clip(number / step, DType.INT32.lowest, DType.INT32.highest))
+        return int(np.clip(np.rint(number / step), DType.INT32.lowest, DType.INT32.highest))
 
     result = picked(node, among([part.stored for part in parts]), in_range)
     peak, error = np.array(largest / step + 2), max(part.error for part in parts)

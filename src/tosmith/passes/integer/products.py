@@ -1,6 +1,5 @@
-"""Sums of products: convolutions, matrix products, average pools and bilinear resizes."""
+"""Sums of products: convolutions, matrix products and plain sums."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,14 +8,13 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Array, DType, Node, Op, Shape, Value, constant, tosa
-from tosmith.ir.operators.pooling import window_sizes
 from tosmith.passes.integer.grid import Grid, array_of
 from tosmith.passes.integer.linear import Linear, centered, plus, reach, times
 from tosmith.passes.integer.weights import compact, dequantized_constant
 
 _I8, _I16, _I32 = DType.INT8, DType.INT16, DType.INT32
 _ACCUMULATORS = {_I8: _I32, _I16: DType.INT48}
-_POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
+_POINTWISE: dict[str, Shape] = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 
 
 class _Weights(NamedTuple):
@@ -118,41 +116,9 @@ def total(x: Linear, axis: int) -> Linear | None:
     return Linear(sums, sums.shape, x.scale, peak, error=x.error * x.shape[axis])
 
 
-def average_pool(node: Node, x: Linear) -> Linear | None:
-    """The sums, unrounded, from a depthwise convolution with ones."""
-    kernel, stride, pad = (node.attrs[name] for name in ("kernel", "stride", "pad"))
+def filtered(x: Linear, kernel: Array, **geometry: Shape) -> Linear | None:
+    """Each channel convolved with one small matrix of whole numbers that are not negative."""
     channels = x.shape[-1]
-    ones = _Weights(
-        np.ones((*kernel, channels, 1), np.int8), 0, np.ones(channels), np.full(channels, math.prod(kernel))
-    )
-    sums = _convolved(tosa.DEPTHWISE_CONV2D, x, ones, {**_POINTWISE, "pad": pad, "stride": stride})
-    return sums and times(sums, 1 / window_sizes(x.shape[1:3], kernel, stride, pad))
-
-
-def average_pool_onto(node: Node, x: Linear, grid: Grid) -> Value | None:
-    """TOSA's own pool, which rounds to the input's steps."""
-    same = x.grid and (x.grid.scale, x.grid.dtype) == (grid.scale, grid.dtype)
-    if not same or (grid.dtype is _I16 and (x.zero_point or grid.zero_point)):
-        return None
-    if reach(x.peak) * math.prod(node.attrs["kernel"]) > 2**29:
-        return None
-    return node.remake(x.stored, input_zp=x.zero_point, output_zp=grid.zero_point, acc_type=_I32)[0]
-
-
-def _interpolated(node: Node, x: Linear) -> tuple[Value, int]:
-    """An integer RESIZE does not divide by its weights' sum, which is the second result."""
-    return node.remake(x.stored)[0], node.attrs["scale"][0] * node.attrs["scale"][2]
-
-
-def bilinear_resize(node: Node, x: Linear) -> Linear:
-    sums, unit = _interpolated(node, x)
-    peak, offset = np.array(-x.stored.dtype.lowest * float(unit)), np.asarray(-x.zero_point * x.scale)
-    return Linear(sums, sums.shape, np.asarray(x.scale / unit), peak, offset=offset)
-
-
-def bilinear_resize_onto(node: Node, x: Linear, grid: Grid) -> Value | None:
-    """On the input's own grid the zero point cancels, which leaves the form that NPUs know."""
-    if x.grid != grid:
-        return None
-    sums, unit = _interpolated(node, x)
-    return ops.rescale(sums, 1 / unit, grid.dtype)
+    stored = np.tile(kernel.astype(np.int8)[:, :, None, None], (channels, 1))
+    weights = _Weights(stored, 0, np.ones(channels), np.full(channels, kernel.sum()))
+    return _convolved(tosa.DEPTHWISE_CONV2D, x, weights, _POINTWISE | geometry)

@@ -14,7 +14,7 @@ import numpy as np
 from tosmith import ops
 from tosmith.ir import DType, Graph, Node, Origin, Value, Witness, coming_from, current_origin, tosa
 from tosmith.passes.engine import with_live_witnesses
-from tosmith.passes.integer import curves, linear, ordering, products
+from tosmith.passes.integer import curves, linear, means, ordering
 from tosmith.passes.integer.arithmetic import derive, is_moderate
 from tosmith.passes.integer.curves import Curve
 from tosmith.passes.integer.grid import SIGNED, Grid, signed, unsigned
@@ -54,10 +54,12 @@ class _Sweep:
 
     def witness(self, witness: Witness, result: Graph) -> Witness:
         value, form = self.value(witness.value), self.linears.get(witness.value)
-        if value in result.uses or not (form and form.grid):
-            return replace(witness, value=value)
-        spec = replace(witness.spec, quantization=form.grid.quantization)
-        return replace(witness, value=form.stored, spec=spec)
+        if value not in result.uses and (stored := self.signed.get(witness.value)):
+            return replace(witness, value=stored, offset=-stored.dtype.lowest)
+        if value not in result.uses and form and form.grid:
+            spec = replace(witness.spec, quantization=form.grid.quantization)
+            return replace(witness, value=form.stored, spec=spec)
+        return replace(witness, value=value)
 
     def visit(self, node: Node) -> None:
         y, inputs = node.output, [self.value(x) for x in node.inputs]
@@ -163,6 +165,9 @@ class _Sweep:
             return curves.requantize(form.stored, form.grid, grid)
         if curve and curve.stored.dtype is grid.dtype is DType.INT8:
             return curves.tabulate(curve, grid)
+        # The branches of a function such as ELU may have no table of their own.
+        if curve and node.op is tosa.SELECT and (stored := curves.tabulate(curve, grid)):
+            return stored
         if self.hoists[x]:
             floats = [self._onto(y, grid) if y.dtype.is_float else self.value(y) for y in node.inputs]
             with coming_from(node.origin):
@@ -170,15 +175,15 @@ class _Sweep:
         first = self.linears.get(node.input)
         if first and first.grid and (stored := _whole(node, first, first.grid, grid)):
             return stored
-        return (form and linear.onto(form, grid)) or (curve and curves.tabulate(curve, grid))
+        if form and (stored := linear.onto(form, grid)):
+            return stored
+        return curve and curves.tabulate(curve, grid)
 
 
 def _whole(node: Node, x: Linear, own: Grid, grid: Grid) -> Value | None:
     """The operators whose best form depends on the grid of their result."""
     if node.op is tosa.AVG_POOL2D:
-        return products.average_pool_onto(node, x, grid)
-    if node.op is tosa.RESIZE:
-        return products.bilinear_resize_onto(node, x, grid)
+        return means.average_pool_onto(node, x, grid)
     if node.op is ops.softmax_along and not node.attrs["log"]:
         axis = node.attrs["axis"]
         if 2**-28 <= grid.scale <= 1 and x.shape[axis] <= _LONGEST_SOFTMAX:
