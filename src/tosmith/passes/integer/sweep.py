@@ -177,7 +177,7 @@ class _Sweep:
             return stored
         if form and (stored := linear.onto(form, grid)):
             return stored
-        return curve and curves.tabulate(curve, grid)
+        return curves.tabulate(curve, grid) if curve else None
 
 
 def _whole(node: Node, x: Linear, own: Grid, grid: Grid) -> Value | None:
