@@ -71,6 +71,11 @@ def convolutions():
                 case.input(2, 4, 5, 3), weight, bias, strides=(stride, stride), crops=[(crop, 0), (0, crop)]
             )
         )
+    for outputs, kernel in [(1, 2), (3, 4), (9, 2)]:
+        x, weight = case.input(2, 4, 5, 3), case.weights(outputs, kernel, kernel, 3)
+        case.expect(
+            ops.conv_transpose(x, weight, case.weights(outputs), strides=(2, 2), crops=[(1, 0), (0, -1)])
+        )
     return case
 
 
@@ -102,6 +107,80 @@ def depthwise():
     return case
 
 
+def winograd():
+    case = Case(11)
+    sizes = itertools.cycle([(12, 12), (13, 11), (4, 37), (18, 23)])
+    for outputs, channels, size in zip(EDGES[::2], itertools.cycle((12, 16, 17, 35)), sizes):
+        x = case.input(1 + outputs % 2, *size, channels)
+        y = ops.conv(
+            x, case.weights(outputs, 3, 3, channels), case.weights(outputs), strides=(1, 1), pads=[(1, 1)] * 2
+        )
+        case.expect(ops.relu(y + case.input(*y.shape)) if outputs % 3 else y)
+    x, weight = case.input(1, 90, 91, 20), case.weights(40, 3, 3, 20)
+    case.expect(ops.conv(x, weight, strides=(1, 1), pads=[(1, 1)] * 2), "beyond the cache")
+    wild = case.noise((1, 14, 14, 16))
+    wild[0, 0, 0, 3], wild[0, 6, 7, 15], wild[0, 13, 9, 0] = np.nan, np.inf, -np.inf
+    case.expect(
+        ops.conv(case.given(wild), case.weights(20, 3, 3, 16), strides=(1, 1), pads=[(0, 0)] * 2),
+        "not finite",
+    )
+    return case
+
+
+def strips():
+    case = Case(12)
+
+    def pointwise(x, channels, stride=1):
+        weight = case.weights(channels, 1, 1, x.shape[-1], span=(-0.3, 0.3))
+        return ops.conv(x, weight, case.weights(channels), strides=(stride, stride), pads=[(0, 0)] * 2)
+
+    def spatial(x, kernel, stride=1, pad=(1, 1), gap=1):
+        window = {"strides": (stride,) * 2, "pads": [pad] * 2, "dilations": (gap,) * 2, "groups": x.shape[-1]}
+        return ops.relu(ops.conv(x, case.weights(x.shape[-1], kernel, kernel, 1), **window))
+
+    x = case.input(1, 67, 61, 5)
+    case.expect(pointwise(spatial(ops.relu(pointwise(x, 40)), 3), 5) + x, "inverted residual")
+    case.expect(pointwise(spatial(pointwise(x, 37), 3, 2, (0, 1)), 9), "stride 2")
+    case.expect(
+        spatial(spatial(pointwise(x, 36), 5, pad=(2, 2)), 3, pad=(7, 9), gap=3), "rows of padding alone"
+    )
+    wide = pointwise(x, 34)
+    case.expect(pointwise(spatial(wide, 3), 34) + wide, "a residual inside")
+    wide = pointwise(case.input(1, 66, 60, 3), 35)
+    pooled = ops.max_pool(wide, kernel=(2, 2), strides=(2, 2), pads=[(0, 0)] * 2)
+    case.expect(pointwise(spatial(wide, 3, 2, (0, 1)), 35) + pooled, "two readers")
+    case.expect(pointwise(ops.narrow(pointwise(x, 33), 1, 3, 61), 8, stride=3), "rows that nobody reads")
+    return case
+
+
+def rows_and_planes():
+    """Kernels that put another axis than the channels in the lanes."""
+    case = Case(13)
+    for k, length in enumerate((*EDGES[5:], 2100)):
+        x = case.input(2, 3, length, span=(-9, 9))
+        case.expect((ops.softmax, ops.log_softmax)[k % 3 == 0](x) * case.weights(length))
+        case.expect(ops.normalize(x + 5, [2], 1e-3, center=k % 4 > 0) + case.input(2, 3, 1))
+    odd = case.noise((4, 21))
+    odd[0, 3], odd[1, :20], odd[2, 20] = np.nan, -np.inf, np.inf
+    case.expect(ops.softmax(case.given(odd)), "not finite")
+    for dtype, (height, width) in zip(itertools.cycle((F32, I8, F16, BOOL)), itertools.pairwise(EDGES[2:-3])):
+        turned = ops.transpose(case.input(2, height, width, dtype=dtype), (0, 2, 1))
+        case.expect(turned + case.input(2, width, height) if dtype is F32 else turned)
+    for step, dtype in [(2, F32), (3, F32), (4, I8)]:
+        case.expect(
+            ops.strided_slice(
+                case.input(2, 32 * step, dtype=dtype), [slice(None), slice(step - 1, None, step)]
+            )
+        )
+    for outputs, width in [(1, 70), (2, 33), (3, 131)]:
+        planes = ops.transpose(case.input(1, 3, 7, width), (0, 2, 3, 1))
+        y = ops.conv(
+            planes, case.weights(outputs, 5, 5, 3), case.weights(outputs), strides=(1, 1), pads=[(2, 2)] * 2
+        )
+        case.expect(tosa.TANH(y), "few outputs")
+    return case
+
+
 def reductions():
     case = Case(4)
     kinds = itertools.cycle(
@@ -126,6 +205,7 @@ def reductions():
         ("PROPAGATE", "IGNORE"), (tosa.REDUCE_MAX, tosa.REDUCE_MIN, tosa.ARGMAX), (0, 1)
     ):
         case.expect(op(case.given(odd), axis=axis, nan_mode=nan_mode), nan_mode)
+    case.expect(tosa.MAX_POOL2D(case.input(1, 7, 9, 20), kernel=(9, 5), stride=(1, 2), pad=(4, 4, 2, 2)))
     window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 1, 1, 0)}
     for nan_mode in ("PROPAGATE", "IGNORE"):
         case.expect(tosa.MAX_POOL2D(case.given(odd.reshape(1, 7, 6, 3)), nan_mode=nan_mode, **window))
@@ -357,6 +437,9 @@ CASES = (
     products,
     convolutions,
     depthwise,
+    winograd,
+    strips,
+    rows_and_planes,
     reductions,
     movement,
     elementwise,

@@ -50,6 +50,10 @@ void *memcpy(void *p, const void *q, size_t n) {
     while (n--) ((volatile char *)p)[n] = ((const char *)q)[n];
     return p;
 }
+void *memmove(void *p, const void *q, size_t n) { /* only ever towards lower addresses */
+    for (size_t k = 0; k < n; k++) ((volatile char *)p)[k] = ((const char *)q)[k];
+    return p;
+}
 int pthread_create(thread_id *id, const void *a, void *(*f)(void *), void *b) { return 1; }
 int pthread_join(thread_id id, void **result) { return 1; }
 int sched_yield(void) { return 0; }
@@ -60,10 +64,14 @@ void _start(void) { call(93, main(), 0, 0); }
 
 
 def _run(case, target, threads, support, build):
-    plan = schedule(case.graph, target.dot_types)
+    plan = schedule(case.graph, target.machine)
     program = generate(plan, target)
     given = [program.weights, *case.arrays]
-    sizes = [program.arena_size, *(array.nbytes for array in given), *(type.nbytes for type in plan.results)]
+    sizes = [
+        program.memory_size(threads),
+        *(array.nbytes for array in given),
+        *(type.nbytes for type in plan.results),
+    ]
     main = _MAIN % {"sizes": ", ".join(map(str, sizes)), "given": len(given) + 1, "threads": threads}
     done = subprocess.run(
         build(program.source + support + main),

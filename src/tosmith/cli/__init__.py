@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tosmith.cli import console, convert, demo, inspect, quantize, run, verify
+from tosmith.cli import bench, console, convert, demo, inspect, quantize, run, verify
 from tosmith.errors import TosmithError
 
 app = typer.Typer(
@@ -21,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich takes longer to import than all the rest
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo.demo, convert.convert, inspect.inspect, run.run, verify.verify, quantize.quantize):
+for _command in (
+    demo.demo,
+    convert.convert,
+    inspect.inspect,
+    run.run,
+    verify.verify,
+    bench.bench,
+    quantize.quantize,
+):
     app.command()(_command)
 
 

@@ -30,21 +30,30 @@ class Session:
             raise InputError(f"compile takes what tosmith.load returns, not a {type(model).__name__}")
         if not isinstance(threads, int | np.integer) or not 1 <= threads <= _MOST_THREADS:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, and is {threads!r}")
+        self._attach(model, engines.build(model._graph, engine, int(threads)))
+
+    def _attach(self, model: Model, runner: engines.Runner) -> None:
         self.inputs, self.outputs = model.inputs, model.outputs
         graph = model._legal
-        self._runner = engines.build(model._graph, engine, int(threads))
+        self._runner = runner
         self._carried_in = _carriers(model.inputs, {name: x.type for name, x in graph.inputs.items()})
         self._carried_out = _carriers(model.outputs, {name: y.type for name, y in graph.outputs.items()})
         self._initial_state = [np.array(v.initial, order="C") for v in graph.variables.values()]
         self._state: Sequence[Array] = self._initial_state
         self._state_lock = threading.Lock()
 
+    @classmethod
+    def _around(cls, model: Model, runner: engines.Runner) -> "Session":
+        session = cls.__new__(cls)
+        session._attach(model, runner)
+        return session
+
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """From NumPy arrays by input name to new arrays by output name, in the model's order.
 
         A quantized input also takes floats. They are quantized, and quantized outputs then come as float32.
         """
-        if not isinstance(inputs, Mapping) or inputs.keys() != self.inputs.keys():
+        if not isinstance(inputs, (dict, Mapping)) or inputs.keys() != self.inputs.keys():
             raise self._wrong_names(inputs)
         arguments, in_real_values = [], False
         for name, spec, type, same in self._carried_in:

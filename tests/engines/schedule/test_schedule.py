@@ -1,9 +1,11 @@
 import numpy as np
+from support import kernel_cases
 from support.engines import Case
 
 from tosmith import ops
 from tosmith.engines.schedule import schedule
-from tosmith.engines.schedule.steps import Contraction, Kernel
+from tosmith.engines.schedule.machine import Machine
+from tosmith.engines.schedule.steps import Contraction, Kernel, Strips, Winograd
 from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import DType, tosa
 
@@ -14,7 +16,7 @@ def pointwise(case, x, channels=8):
 
 
 def kernels(case):
-    return [step for step in schedule(case.graph).steps if isinstance(step, Kernel)]
+    return [step for step in schedule(case.graph, Machine()).steps if isinstance(step, Kernel)]
 
 
 def test_an_activation_and_a_residual_join_their_convolution():
@@ -39,7 +41,7 @@ def test_a_chain_needs_an_arena_of_two_tensors():
     for _ in range(10):
         x = pointwise(case, x)
     case.expect(x)
-    assert schedule(case.graph).arena.size == 2 * x.type.nbytes
+    assert schedule(case.graph, Machine()).arena.size == 2 * x.type.nbytes
 
 
 def test_a_view_reshapes_exactly_when_numpy_needs_no_copy(rng):
@@ -57,3 +59,19 @@ def test_a_view_reshapes_exactly_when_numpy_needs_no_copy(rng):
         assert (reshaped is not None) == np.shares_memory(array.reshape(shape), whole)
         if reshaped:
             np.testing.assert_array_equal(reshaped.array(), array.reshape(shape))
+
+
+def test_the_cases_for_strips_and_winograd_do_reach_them():
+    for cache_bytes in (1 << 19, 1 << 20):
+        steps = schedule(kernel_cases.strips().graph, Machine(cache_bytes=cache_bytes)).steps
+        assert sum(isinstance(step, Strips) for step in steps) >= 5
+    case = kernel_cases.winograd()
+    assert sum(isinstance(kernel.anchor, Winograd) for kernel in kernels(case)) == len(case.outputs)
+
+
+def test_strips_keep_a_large_inner_result_out_of_the_arena():
+    case = Case()
+    wide = pointwise(case, case.input(1, 128, 128, 4), channels=64)
+    case.expect(pointwise(case, wide, channels=4))
+    assert schedule(case.graph, Machine()).arena.size == wide.type.nbytes
+    assert schedule(case.graph, Machine(cache_bytes=1 << 19)).arena.size == 0

@@ -11,6 +11,6 @@ from tosmith.ir import Graph
 
 def build(graph: Graph, threads: int, target: Target | None = None) -> Runner:
     target = target or host_targets()[0]
-    plan = schedule(graph, target.dot_types)
+    plan = schedule(graph, target.machine)
     program = generate(plan, target)
     return NativeRunner(load_library(program.source, target), plan, program, threads)

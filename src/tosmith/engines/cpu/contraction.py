@@ -9,20 +9,23 @@ from tosmith.engines.cpu.code import Index, lanes_type, linear
 from tosmith.engines.cpu.expressions import cost, finish
 from tosmith.engines.cpu.function import Function, Position
 from tosmith.engines.cpu.operands import Operands, arrange, group_size, in_memory_order
-from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose
+from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose, cycles
 from tosmith.engines.schedule.steps import Contraction, Kernel
 from tosmith.engines.schedule.views import View, merged_axes
 from tosmith.ir import DType
 
-# An epilogue of more instructions than this, over a whole tile, stays a loop.
+# An epilogue of more instructions than these, over a whole tile or over one position of it, stays a loop.
 _LONGEST_UNROLLED = 200
+_LONGEST_REPEATED = 100
+_SMALLEST_PREFETCHED = 48 << 10
+_CACHE_LINE = 64
 
 
-def _arranged(kernel: Kernel) -> tuple[Kernel, Contraction]:
+def _arranged(kernel: Kernel, by_rows: bool) -> tuple[Kernel, Contraction]:
     """As [*outer, height, width, channels], with the same weights all along height and width."""
     assert isinstance(kernel.anchor, Contraction)
     last = len(kernel.shape) - 1
-    groups = merged_axes([kernel.output, *kernel.reads], range(last))
+    groups = [[1], [2]] if by_rows else merged_axes([kernel.output, *kernel.reads], range(last))
     batched = [group for group in groups if kernel.anchor.weight.strides[group[-1]]]
     plain = [group for group in groups if group not in batched]
     kernel = kernel.regroup([*batched, *[[]] * (2 - len(plain)), *plain, [last]])
@@ -34,10 +37,34 @@ def _problem(function: Function, kernel: Kernel, x: View, group: int) -> Problem
     (sums,) = kernel.anchors
     rows, columns, channels = kernel.shape[-3:]
     width = x.dtype.numpy.itemsize
-    registers = function.target.registers // (2 if sums.dtype is DType.INT48 else 1) - (group > 1)
+    registers = function.target.registers // (2 if sums.dtype is DType.INT48 else 1)
+    registers -= 2 if group == 4 else 1  # one to spare, or Clang spills; x86 needs one more for bytes
     steps = kernel.taps // x.shape[-1] * -(-x.shape[-1] // group)
     pitch = x.strides[len(kernel.shape) - 2] * width
-    return Problem(rows, columns, channels, steps, cost(kernel), registers, pitch, x.shape[-1] * width)
+    scattered = sum(view.strides[-1] not in (0, 1) for view in (kernel.output, *kernel.loads.values()))
+    epilogue = cost(kernel) + 3 * function.target.lanes * scattered
+    run = x.shape[-1] * width
+    return Problem(rows, columns, channels, steps, epilogue, registers, pitch, run, function.by_rows)
+
+
+def _oriented(function: Function, kernel: Kernel) -> tuple[Kernel, Contraction]:
+    """With too few channels to fill a vector, the lanes may go along a dense axis of the input instead.
+
+    The two operands then swap their parts: the weights are broadcast, and the input is read as vectors.
+    """
+    options, anchor, last = [_arranged(kernel, function.by_rows)], kernel.anchor, len(kernel.shape) - 1
+    assert isinstance(anchor, Contraction)
+    axis = next((k for k in range(last) if anchor.x.strides[k] == 1 and not anchor.weight.strides[k]), None)
+    if axis is not None and anchor.x.dtype is DType.FP32 and (axis == 2 or not function.by_rows):
+        swapped = dict.fromkeys(kernel.anchors, Contraction(anchor.weight, anchor.x, anchor.bias))
+        order = [[k] for k in (*(k for k in range(last + 1) if k != axis), axis)]
+        options.append(_arranged(replace(kernel, anchors=swapped).regroup(order), function.by_rows))
+
+    def expense(option: tuple[Kernel, Contraction]) -> float:
+        problem = _problem(function, option[0], option[1].x, 1)
+        return math.prod(option[0].shape[:-3]) * cycles(problem, function.target)
+
+    return min(options, key=expense) if len(options) > 1 else options[0]
 
 
 def _tile_start(function: Function, name: str, index: Index, size: int, tile: int) -> Index:
@@ -45,14 +72,14 @@ def _tile_start(function: Function, name: str, index: Index, size: int, tile: in
         return index * tile
     start = linear([(index, tile)])
     if size % tile:
-        start = f"{start} < {size - tile} ? {start} : {size - tile}"
+        start = f"least({start}, {size - tile})"
     function.line(f"const idx {name} = {start};")
     return name
 
 
 def emit_contraction(function: Function, kernel: Kernel) -> None:
     """for each block of tiles → panel of channels → tile: start from the bias, add the taps, finish"""
-    kernel, anchor = _arranged(kernel)
+    kernel, anchor = _oriented(function, kernel)
     target, rank, (sums,) = function.target, len(kernel.shape), kernel.anchors
     group = group_size(anchor, rank, sums.dtype, target)
     choices = choose(_problem(function, kernel, anchor.x, group), target)
@@ -62,6 +89,7 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
     tiles = math.prod(counts)
     blocks = -(-tiles // choices.block)
     block_size = -(-tiles // blocks)
+    function.method = f"gemm {choices.height}×{choices.width}×{choices.vectors}"
     function.pointer(operands.x, "x"), function.pointer(operands.weight, "weight")
 
     with function.work_items({"block": blocks, "panel": panels, "step": block_size}) as (block, panel, step):
@@ -78,8 +106,28 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
         ]
         views = [operands.x, kernel.output, *kernel.loads.values(), *filter(None, [operands.bias])]
         weights = [*corner[:-1], f"{panel} * {operands.panel_size}"] if operands.panel_size else corner
+        pace = _start_prefetching(function, operands, choices, tiles * panels)
         with function.moved_to(views, corner), function.moved_to([operands.weight], weights):
-            _Tile(function, kernel, choices, operands, lanes_type(sums.dtype)).emit()
+            _Tile(function, kernel, choices, operands, lanes_type(sums.dtype), pace).emit()
+
+
+def _start_prefetching(
+    function: Function, operands: Operands, choices: ContractionChoices, items: int
+) -> int:
+    """Weights are used once a run, so they come from far away, and those needed next lie right behind these.
+
+    Declares `ahead`, which each step of the inner loop moves on by the bytes returned, or returns 0.
+    """
+    size = operands.weight.buffer.type.nbytes
+    if not operands.panel_size or size < _SMALLEST_PREFETCHED:
+        return 0
+    steps = operands.panel_size // (choices.vectors * function.target.lanes)
+    pace = min(-(-size // (items * steps)), _CACHE_LINE)
+    lead = size if choices.block == 1 else 4 * operands.panel_size  # the next layer, or the next panel
+    function.line(
+        f"uintptr_t ahead = (uintptr_t){function.pointer(operands.weight)} + {lead} + item * {size // items};"
+    )
+    return pace
 
 
 @dataclass(frozen=True)
@@ -89,13 +137,16 @@ class _Tile:
     choices: ContractionChoices
     operands: Operands
     lanes: str  # the type of the sums
+    prefetch_pace: int
 
     def emit(self) -> None:
         function, bias, group = self.function, self.operands.bias, self.operands.group
+        if not self._unrolls_epilogue or function.target.registers <= 16:
+            function.line("free_registers();")
         self._declare("sum")
         with self._positions("UNROLLED") as (row, column):
             for v in range(self.choices.vectors):
-                start = function.load(bias, self._at(0, 0, v)) if bias else f"({self.lanes}){{0}}"
+                start = function.load(bias, self._at(row, column, v)) if bias else f"({self.lanes}){{0}}"
                 function.line(f"sum[{row}][{column}][{v}] = {start};")
         *outer, run = self.operands.x.shape[len(self.kernel.shape) :]
         with ExitStack() as nest:
@@ -106,6 +157,11 @@ class _Tile:
             if run % group:
                 self._multiply([*taps, max(run - group, 0)], [*taps, run // group])
         self._finish()
+
+    @property
+    def _unrolls_epilogue(self) -> bool:
+        choices = self.choices
+        return cost(self.kernel) * choices.height * choices.width * choices.vectors <= _LONGEST_UNROLLED
 
     def _declare(self, name: str) -> None:
         self.function.line(
@@ -131,6 +187,8 @@ class _Tile:
 
     def _multiply(self, input_taps: Sequence[Index], weight_taps: Sequence[Index]) -> None:
         function, operands = self.function, self.operands
+        if self.prefetch_pace:
+            function.line(f"prefetch(ahead += {self.prefetch_pace});")
         weights = []
         for v in range(self.choices.vectors):
             at = self._at(0, 0, v).with_taps(weight_taps)
@@ -155,7 +213,7 @@ class _Tile:
 
     def _finish(self) -> None:
         function, choices, sums = self.function, self.choices, "sum"
-        unrolled = cost(self.kernel) * choices.height * choices.width * choices.vectors <= _LONGEST_UNROLLED
+        unrolled = self._unrolls_epilogue
         if not unrolled:
             # A loop indexes its sums at run time, which must not keep them out of registers above.
             self._declare(sums := "spilled")
@@ -164,6 +222,13 @@ class _Tile:
                     function.line(f"spilled[{row}][{column}][{v}] = sum[{row}][{column}][{v}];")
         (value,) = self.kernel.anchors
         with self._positions("UNROLLED" if unrolled else "ROLLED") as (row, column):
-            for v in range(choices.vectors):
+            first = self._at(row, column, 0)
+            whole = min(choices.vectors, self.kernel.shape[-1] // function.target.lanes)
+            looped = whole if not unrolled and cost(self.kernel) * whole > _LONGEST_REPEATED else 0
+            if looped:
+                with function.loop("v", looped) as index:
+                    at = replace(first, indices=(*first.indices[:-1], f"{index} * LANES"))
+                    finish(function, self.kernel, at, {value: f"{sums}[{row}][{column}][{index}]"})
+            for v in range(looped, choices.vectors):
                 total = f"{sums}[{row}][{column}][{v}]"
                 finish(function, self.kernel, self._at(row, column, v), {value: total})

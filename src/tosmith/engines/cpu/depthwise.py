@@ -63,6 +63,7 @@ def emit_depthwise(function: Function, kernel: Kernel) -> None:
         )
     anchor, (batch, height, width, channels) = _anchor(kernel), kernel.shape
     run, lanes = choose(kernel, function.target).run, function.target.lanes
+    function.method = f"depthwise {run}"
     function.pointer(anchor.x, "x"), function.pointer(anchor.weight, "weight")
     gap, rows = anchor.dilation[0], anchor.weight.shape[0]
 
@@ -73,8 +74,7 @@ def emit_depthwise(function: Function, kernel: Kernel) -> None:
     with function.work_items({"n": batch, "y": height}) as (n, y):
         function.line(f"const idx top = {linear([(y, anchor.stride[0]), (-anchor.pad[0], 1)])};")
         function.line(f"const idx first_row = top < 0 ? ({gap - 1} - top) / {gap} : 0;")
-        function.line(f"const idx rows_inside = ({anchor.x.shape[1] + gap - 1} - top) / {gap};")
-        function.line(f"const idx stop_row = rows_inside < {rows} ? rows_inside : {rows};")
+        function.line(f"const idx stop_row = least(({anchor.x.shape[1] + gap - 1} - top) / {gap}, {rows});")
         # Runs that meet the padding alike share their code.
         for (count, products), alike in itertools.groupby(range(0, width, run), pattern):
             firsts = list(alike)
@@ -84,9 +84,7 @@ def emit_depthwise(function: Function, kernel: Kernel) -> None:
                 function.loop("vector", channels, 0, lanes) as channel,
             ):
                 if channels > lanes and channels % lanes:  # the last vector moves back over its neighbour
-                    channel = function.let(
-                        "const idx", f"vector < {channels - lanes} ? vector : {channels - lanes}", "c"
-                    )
+                    channel = function.let("const idx", f"least(vector, {channels - lanes})", "c")
                 _emit_run(function, kernel, (n, y, column, channel), count, products)
 
 

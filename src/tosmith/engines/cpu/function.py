@@ -39,10 +39,13 @@ class Position:
 class Function(Code):
     """The body runs the work items from `begin` to `end`, so that threads can share them."""
 
-    def __init__(self, target: Target, output: View) -> None:
+    def __init__(self, target: Target, output: View, by_rows: bool) -> None:
         super().__init__(depth=1)
         self.target = target
+        self.by_rows = by_rows  # whether each row of the output must be a run of whole work items
         self.items = 1
+        self.method = "loops"
+        self.scratch_floats = 0  # each thread's own, behind the parameter `scratch`
         self.parameters: dict[tuple[Buffer, int], str] = {(output.buffer, output.offset): "out"}
         self._moved: dict[View, str] = {}
         self._numbers = itertools.count()
@@ -52,6 +55,7 @@ class Function(Code):
             f"{'' if pointer == 'out' else 'const '}{element_type(buffer.type.dtype)} *restrict {pointer}"
             for (buffer, _), pointer in self.parameters.items()
         ]
+        pointers += ["float *restrict scratch"] if self.scratch_floats else []
         return "\n".join(
             [f"KERNEL void {name}({', '.join(pointers)}, idx begin, idx end) {{", *self.lines, "}"]
         )
@@ -104,6 +108,8 @@ class Function(Code):
         name = storage_name(dtype)
         if stride == 0 or lanes == 1:
             stored = f"splat_{'vi' if dtype in NARROW_FLOATS else lanes_type(dtype)}(*({address}))"
+        elif 1 < stride <= 4 and lanes == self.target.lanes:
+            stored = f"load_spaced_{name}({address}, {stride})"
         elif stride != 1:
             stored = f"load_strided_{name}({address}, {stride}, {lanes})"
         elif lanes < self.target.lanes:

@@ -8,7 +8,7 @@ from tosmith.engines.cpu.code import Index, linear, storage_name
 from tosmith.engines.cpu.expressions import cost, finish
 from tosmith.engines.cpu.function import Function, Position, decoded
 from tosmith.engines.cpu.reduction import reduce_across_lanes, reduce_in_lanes, runs_across_lanes
-from tosmith.engines.schedule.steps import Anchor, Kernel, Lookup, Reduction
+from tosmith.engines.schedule.steps import Anchor, Kernel, Lookup, Reduction, Scatter
 from tosmith.engines.schedule.views import View, merged_axes
 
 _ENOUGH_ITEMS = 32
@@ -20,7 +20,7 @@ def emit_loops(function: Function, kernel: Kernel) -> None:
     anchor = kernel.anchor
     one_at_a_time = isinstance(anchor, Reduction) and runs_across_lanes(kernel, anchor, function.target.lanes)
     width = 1 if one_at_a_time else function.target.lanes
-    kernel = _arranged(kernel, width)
+    kernel = _arranged(kernel, width, function.by_rows)
     *outer, length = kernel.shape
 
     def body(indices: Sequence[Index], lanes: int) -> None:
@@ -36,18 +36,25 @@ def emit_loops(function: Function, kernel: Kernel) -> None:
             function.work_items({**{f"i{k}": outer[k] for k in range(shared)}, "chunk": chunks})
         )
         indices += [nest.enter_context(function.loop(f"i{k}", outer[k])) for k in range(shared, len(outer))]
-        _along_last_axis(function, lambda k, lanes: body([*indices, k], lanes), length, width, chunk, span)
+        along_last_axis(function, lambda k, lanes: body([*indices, k], lanes), length, width, chunk, span)
 
 
-def _along_last_axis(
-    function: Function, body: Callable[[Index, int], None], length: int, width: int, chunk: Index, span: int
+def along_last_axis(
+    function: Function,
+    body: Callable[[Index, int], None],
+    length: int,
+    width: int = 0,
+    chunk: Index = 0,
+    span: int = 0,
 ) -> None:
+    """`body(index, lanes)` for each vector of the axis, or of its `chunk` of `span` elements."""
+    width = width or function.target.lanes
     whole = length - length % width
     start: Index = 0
     stop: Index = whole
     if isinstance(chunk, str):
         start = f"{chunk} * {span}"
-        stop = function.let("const idx", f"{start} + {span} < {whole} ? {start} + {span} : {whole}", "stop")
+        stop = function.let("const idx", f"least({start} + {span}, {whole})", "stop")
     if whole:
         with function.loop("k", stop, start, width) as k:
             body(k, width)
@@ -56,10 +63,11 @@ def _along_last_axis(
             body(whole, length - whole)
 
 
-def _arranged(kernel: Kernel, width: int) -> Kernel:
+def _arranged(kernel: Kernel, width: int, by_rows: bool) -> Kernel:
     """Axes merged, in the order of the output's memory, but with the cheapest to vectorise last."""
     order = sorted(range(len(kernel.shape)), key=lambda axis: -abs(kernel.output.strides[axis]))
-    kernel = kernel.regroup(merged_axes([kernel.output, *kernel.reads], order) or [[]])
+    groups = merged_axes([kernel.output, *kernel.reads], [k for k in order if k != 1 or not by_rows]) or [[]]
+    kernel = kernel.regroup([[1], *groups] if by_rows else groups)
     indexed = [index for a in kernel.anchors.values() if isinstance(a, Lookup) for index in a.indices]
 
     def expense(axis: int) -> float:
@@ -68,12 +76,15 @@ def _arranged(kernel: Kernel, width: int) -> Kernel:
 
         def accesses(view: View) -> int:
             dense = view.strides[axis] == 0 or (view.strides[axis] == 1 and view not in indexed)
-            return (vectors if dense else 2 * size) * math.prod(view.shape[len(kernel.shape) :])
+            spaced = view is not kernel.output and view not in indexed and 1 < view.strides[axis] <= 4
+            return (vectors if dense else 6 * vectors if spaced else 2 * size) * math.prod(
+                view.shape[len(kernel.shape) :]
+            )
 
         return (sum(map(accesses, [kernel.output, *kernel.reads])) + vectors * cost(kernel)) / size
 
     axes = range(len(kernel.shape))
-    best = min(reversed(axes), key=expense)
+    best = min(reversed(axes[by_rows:]), key=expense)
     return kernel.regroup([[axis] for axis in (*(k for k in axes if k != best), best)])
 
 
@@ -98,3 +109,14 @@ def _look_up(function: Function, lookup: Lookup, at: Position) -> str:
     if len(offsets) == 1:
         return function.load_from(address, x.dtype, x.strides[at.axis], at.lanes)
     return decoded(f"gather_{storage_name(x.dtype)}({address}, {' + '.join(offsets)}, {at.lanes})", x.dtype)
+
+
+def emit_scatter(function: Function, step: Scatter) -> None:
+    batch, count, channels = step.updates.shape
+    function.method = "scatter"
+    with function.work_items({"n": batch, "w": count}) as (n, w):
+        index = f"*({function.address(step.indices, (n, w))})"
+        function.line(f"const idx k = clamp_index({index}, {step.output.shape[1]});")
+        with function.loop("c", channels) as c:
+            place = function.address(step.output, (n, "k", c))
+            function.line(f"*({place}) = *({function.address(step.updates, (n, w, c))});")

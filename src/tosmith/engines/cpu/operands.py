@@ -64,13 +64,19 @@ def arrange(anchor: Contraction, rank: int, panel: int, group: int, target: Targ
         bias = constant_view(start.astype(np.int32), DType.INT32).broadcast(anchor.x.shape[:rank])
     if group > 1:
         array = _grouped(array.astype(anchor.x.dtype.numpy), group)
-    packed = np.zeros((-(-channels // panel), *array.shape[:-1], panel), dtype.numpy)
+    whole = in_panels(array, panel, dtype)
+    weight = whole.with_axes([*[(1, 0)] * (rank - 1), whole.axes[-1], *whole.axes[1:-1]])
+    return Operands(anchor.x, weight, bias, whole.type.size // whole.shape[0], group)
+
+
+def in_panels(weights: Array, panel: int, dtype: DType) -> View:
+    """[..., channel] as [panel, ..., channel]. A last panel moves back; an only one is padded with zeros."""
+    channels = weights.shape[-1]
+    packed = np.zeros((-(-channels // panel), *weights.shape[:-1], panel), dtype.numpy)
     for k, part in enumerate(packed):
         first = max(0, min(k * panel, channels - panel))
-        part[..., :channels] = array[..., first : first + panel]
-    whole = constant_view(packed, dtype)
-    weight = whole.with_axes([*[(1, 0)] * (rank - 1), whole.axes[-1], *whole.axes[1:-1]])
-    return Operands(anchor.x, weight, bias, packed[0].size, group)
+        part[..., :channels] = weights[..., first : first + panel]
+    return constant_view(packed, dtype)
 
 
 def _grouped(weights: Array, group: int) -> Array:

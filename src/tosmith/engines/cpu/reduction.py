@@ -54,7 +54,7 @@ def _fold(
         return
     with function.loop("block", stop, 0, span):
         part = function.let(lanes_type(_accumulator_dtype(anchor)), _neutral(anchor), "part")
-        last = function.let("const idx", f"block + {span} < {stop} ? block + {span} : {stop}", "stop")
+        last = function.let("const idx", f"least(block + {span}, {stop})", "stop")
         with function.loop("tap", last, "block", step) as tap:
             _accumulate(function, anchor, part, term(tap))
         _accumulate(function, anchor, total, part)
@@ -81,15 +81,20 @@ def reduce_in_lanes(function: Function, anchor: Reduction, at: Position) -> str:
 
 def reduce_across_lanes(function: Function, anchor: Reduction, at: Position) -> str:
     """All lanes work on one result, and are combined at the end."""
-    width, count, lanes = function.target.lanes, anchor.x.shape[-1], lanes_type(_accumulator_dtype(anchor))
-    total = function.let(lanes, _neutral(anchor), "total")
 
-    def term(tap: Index, used: int = width) -> str:
+    def term(tap: Index, used: int) -> str:
         return function.load(anchor.x, Position((*at.indices, tap), len(at.indices), used))
 
+    return fold_lanes(function, anchor, anchor.x.shape[-1], term)
+
+
+def fold_lanes(function: Function, anchor: Reduction, count: int, term: Callable[[Index, int], str]) -> str:
+    """Combine `count` elements, of which `term(first, lanes)` gives a vector. Every lane gets the result."""
+    width, lanes = function.target.lanes, lanes_type(_accumulator_dtype(anchor))
+    total = function.let(lanes, _neutral(anchor), "total")
     rest = count % width
     if count >= width:
-        _fold(function, anchor, total, count - rest, width, term)
+        _fold(function, anchor, total, count - rest, width, lambda tap: term(tap, width))
     if rest:
         padded = f"select_{lanes}(lane_numbers() < {rest}, {term(count - rest, rest)}, {_neutral(anchor)})"
         _accumulate(function, anchor, total, padded)

@@ -16,6 +16,11 @@ from tosmith.errors import ExecutionError
 from tosmith.ir import Array
 from tosmith.ir.operators.control import MOST_ITERATIONS
 
+# NumPy's stable ABI keeps an array's data pointer right after the object's header. Reading it there takes a
+# fifth of the time of `array.ctypes.data`, which counts for the smallest models.
+_DATA_FIELD = object.__basicsize__
+_pointer_at = ctypes.c_void_p.from_address
+
 
 class NativeRunner:
     def __init__(self, library: ctypes.CDLL, schedule: Schedule, program: Program, threads: int) -> None:
@@ -33,7 +38,8 @@ class NativeRunner:
         # One more than is needed: to the workers, no slots at all means that the session ends.
         self._slots: Any = (pointer * (len(schedule.arguments) + len(schedule.results) + 1))()
         self._weights = program.weights
-        self._arena = aligned_bytes(program.arena_size)
+        self._arena = aligned_bytes(program.memory_size(threads))
+        self.arena_bytes, self.weight_bytes = self._arena.size, self._weights.size
         self._lock = threading.Lock()
         self._session = pointer()  # null until the first call, and again in a forked child
         # At exit another thread may still be inside the library.
@@ -47,7 +53,7 @@ class NativeRunner:
                 self._start()
             slots = self._slots
             for k, array in enumerate([*arguments, *results]):
-                slots[k] = array.ctypes.data
+                slots[k] = _pointer_at(id(array) + _DATA_FIELD)
             status = self._run(self._session, slots)
         if status:
             raise ExecutionError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tosmith.engines.schedule.machine import Machine
 from tosmith.errors import ExecutionError
 from tosmith.ir import DType
 
@@ -18,6 +19,11 @@ class Target:
     needs: frozenset[str] = frozenset()  # as /proc/cpuinfo lists them
     dot_types: tuple[DType, ...] = ()  # of which one instruction multiplies and adds a lane's worth
 
+    @property
+    def machine(self) -> Machine:
+        # Cores with AVX-512 have a level 2 cache of 1 MiB or more; most others have half of that or more.
+        return Machine(self.dot_types, (1 << 20) if self.lanes == 16 else (1 << 19))
+
 
 _AVX2 = frozenset({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
@@ -27,9 +33,13 @@ _BYTES, _HALVES = (DType.INT8,), (DType.INT16,)
 
 # For each architecture, the best first.
 TARGETS = {
-    "avx512-vnni": Target("x86_64", f"{_V4}+avx512vnni", 16, 32, _AVX512 | {"avx512_vnni"}, _BYTES + _HALVES),
+    "avx512-vnni": Target(
+        "x86_64", f"{_V4}+avx512vnni+fast_dpwssd", 16, 32, _AVX512 | {"avx512_vnni"}, _BYTES + _HALVES
+    ),
     "avx512": Target("x86_64", _V4, 16, 32, _AVX512, _HALVES),
-    "avx2-vnni": Target("x86_64", "x86_64_v3+avxvnni", 8, 16, _AVX2 | {"avx_vnni"}, _BYTES + _HALVES),
+    "avx2-vnni": Target(
+        "x86_64", "x86_64_v3+avxvnni+fast_dpwssd", 8, 16, _AVX2 | {"avx_vnni"}, _BYTES + _HALVES
+    ),
     "avx2": Target("x86_64", "x86_64_v3", 8, 16, _AVX2, _HALVES),
     "sse2": Target("x86_64", "x86_64", 4, 16, dot_types=_HALVES),
     "neon-dot": Target("aarch64", "generic+dotprod", 4, 32, frozenset({"asimddp"}), _BYTES),

@@ -34,13 +34,15 @@ class Problem:
     registers: int
     input_pitch: int  # bytes from one column's inputs to the next's
     input_run: int  # bytes that each position reads in one go
+    by_rows: bool  # tiles must be one row high, and go row by row
 
 
 def _candidates(problem: Problem, target: Target) -> Iterator[tuple[int, int, int]]:
+    tallest = 1 if problem.by_rows else problem.rows
     for vectors in range(1, min(-(-problem.channels // target.lanes), 8) + 1):
         most = min((problem.registers - vectors - 1) // vectors, 16)
         for width in range(1, min(problem.columns, most) + 1):
-            yield from ((height, width, vectors) for height in range(1, min(problem.rows, most // width) + 1))
+            yield from ((height, width, vectors) for height in range(1, min(tallest, most // width) + 1))
 
 
 def _cycles(problem: Problem, target: Target, height: int, width: int, vectors: int) -> float:
@@ -56,10 +58,14 @@ def _cycles(problem: Problem, target: Target, height: int, width: int, vectors: 
     return tiles * (problem.steps * step + positions * vectors * problem.epilogue / 2 + 20)
 
 
+def cycles(problem: Problem, target: Target) -> float:
+    return min(_cycles(problem, target, *tile) for tile in _candidates(problem, target))
+
+
 def choose(problem: Problem, target: Target) -> ContractionChoices:
     height, width, vectors = min(
         _candidates(problem, target), key=lambda tile: _cycles(problem, target, *tile)
     )
     weights_fit = problem.steps * problem.channels * 4 <= _LEVEL_2
-    block = 1 if weights_fit else max(1, _LEVEL_2 // (height * width * problem.input_run))
+    block = 1 if weights_fit or problem.by_rows else max(1, _LEVEL_2 // (height * width * problem.input_run))
     return ContractionChoices(height, width, vectors, block)

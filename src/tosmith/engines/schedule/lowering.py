@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tosmith.engines.schedule.anchors import ANCHORS
 from tosmith.engines.schedule.grouping import Group, group_nodes
+from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.memory import Arena, plan_arena
 from tosmith.engines.schedule.simplification import simplify
 from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step
+from tosmith.engines.schedule.strips import join_in_strips
 from tosmith.engines.schedule.views import Buffer, View, allocate, constant_view
-from tosmith.ir import DType, Graph, Node, Origin, TensorType, Value, placeholder, tosa
+from tosmith.ir import Graph, Node, Origin, TensorType, Value, placeholder, tosa
 from tosmith.ir.operators.layout import pairs
 
 
@@ -29,12 +31,12 @@ class Schedule:
     arena: Arena
 
 
-def schedule(graph: Graph, dot_types: Collection[DType] = ()) -> Schedule:
-    """`dot_types` are the narrow integers that the machine has dot products for."""
-    graph = simplify(graph, dot_types)
+def schedule(graph: Graph, machine: Machine) -> Schedule:
+    graph = simplify(graph, machine.dot_types)
     arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
     slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
     steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :])
+    steps = join_in_strips(steps, machine.cache_bytes) if machine.cache_bytes else steps
     return Schedule(arguments, results, steps, plan_arena(steps))
 
 

@@ -10,7 +10,7 @@ from tosmith.engines.schedule.magnitude import magnitude
 from tosmith.engines.schedule.primitives import converted, lookup, product, sum_pool
 from tosmith.engines.schedule.rescaling import rescale_in_steps, scaled
 from tosmith.engines.schedule.transposed import transposed_as_phases
-from tosmith.ir import Array, DType, Graph, Node, Shape, Value, constant, tosa
+from tosmith.ir import Array, Composite, DType, Graph, Node, Shape, Value, constant, tosa
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.pooling import window_sizes
 from tosmith.ir.operators.resize import samples
@@ -18,10 +18,11 @@ from tosmith.ir.operators.rules import reciprocal_scale
 from tosmith.passes.engine import Rule, apply_rules, rewrite
 
 # Composites that every machine has a better way to compute than their TOSA bodies.
-NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu)
+NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu, ops.softmax_along, ops.normalized)
 # A depthwise kernel unrolls its columns; wider ones run as plain reductions.
 WIDEST_DEPTHWISE = 16
-_FEW_CHANNELS = 8
+_FEW_CHANNELS = 16
+_SHORTEST_ROW = 8
 _CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
 
 
@@ -151,6 +152,16 @@ def pad_before_max_pool(node: Node) -> Value | None:
     return node.remake(_padded(x, node.attrs["pad"], loser), pad=(0,) * 4)[0]
 
 
+@rewrite(tosa.MAX_POOL2D)
+def pool_each_axis(node: Node) -> Value | None:
+    """max_pool(x, [h, w]) → max_pool(max_pool(x, [1, w]), [h, 1]), where the windows overlap much"""
+    (height, width), (down, across) = node.attrs["kernel"], node.attrs["stride"]
+    if any(node.attrs["pad"]) or height * width < 2 * (width * down + height):
+        return None
+    (rows,) = node.remake(node.input, kernel=(1, width), stride=(1, across))
+    return node.remake(rows, kernel=(height, 1), stride=(down, 1))[0]
+
+
 @rewrite(tosa.AVG_POOL2D)
 def average_as_sum(node: Node) -> Value:
     """avg_pool(x) → sum_pool(pad(x)) / counts"""
@@ -164,6 +175,17 @@ def average_as_sum(node: Node) -> Value:
     sums = sums - attrs["input_zp"] * kernel[0] * kernel[1]
     means = scaled(sums, *reciprocal_scale(counts), attrs["output_zp"], twice=False)
     return converted(ops.clamp(means, x.dtype.lowest, x.dtype.highest), x.dtype)
+
+
+@rewrite(ops.softmax_along, ops.normalized)
+def dissolve_unless_along_rows(node: Node) -> Value | None:
+    """softmax(x) or normalized(x) → its body, unless it runs along the last axis and that fills vectors"""
+    x = node.input
+    axes = node.attrs["axes"] if node.op is ops.normalized else (node.attrs["axis"],)
+    if tuple(axes) == (x.rank - 1,) and x.shape[-1] >= _SHORTEST_ROW:
+        return None
+    assert isinstance(node.op, Composite)
+    return node.op.dissolve(node)
 
 
 @rewrite(tosa.GATHER)
@@ -205,7 +227,7 @@ def simplify(graph: Graph, dot_types: Collection[DType]) -> Graph:
         *(fourier_as_products, transposed_as_phases, multiply_in_float32, remove_depth_multiplier),
         *(_widening(dot_types), accumulate_in_int32, pad_before_convolving),
         *(remove_convolution_zero_points, remove_matmul_zero_points, pad_before_max_pool, average_as_sum),
-        *(rescale_in_steps, gather_as_lookup, resize_as_lookups),
+        *(pool_each_axis, dissolve_unless_along_rows, rescale_in_steps, gather_as_lookup, resize_as_lookups),
     )
     bare = Graph(graph.inputs, graph.outputs, graph.variables)
     return apply_rules(passes.legalize(bare, keep=NATIVE_COMPOSITES), rules)

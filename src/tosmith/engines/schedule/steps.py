@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tosmith.engines.schedule.views import View, regroup
 from tosmith.ir import Array, Node, Op, Origin, Shape, Value
 
-# In an anchor, every view has the kernel's axes first. The "taps" after them are the axes that it reduces.
+# Unless an anchor says otherwise, its views have the kernel's axes, and then the "taps" that it reduces.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Contraction:
 
 @dataclass(frozen=True)
 class Depthwise:
-    """A depthwise convolution that skips its padding. The exception: only `bias` has the kernel's axes."""
+    """A depthwise convolution that skips its padding. Only `bias` has the kernel's axes."""
 
     x: View  # [N, H, W, C]
     weight: View  # [KH, KW, C]
@@ -62,7 +62,25 @@ class Lookup:
     counts: Shape
 
 
-Anchor: TypeAlias = Contraction | Depthwise | Reduction | Lookup
+@dataclass(frozen=True)
+class Winograd:
+    """A float32 3×3 convolution of stride 1 with no padding. Only `bias` has the kernel's axes."""
+
+    x: View  # [N, H + 2, W + 2, C]
+    weight: View  # [outputs, 3, 3, C], constant
+    bias: View
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """The composite `op` (softmax, or normalization) along the last axis of `x`."""
+
+    op: Op
+    x: View
+    attrs: Mapping[str, Any]
+
+
+Anchor: TypeAlias = Contraction | Depthwise | Winograd | Reduction | Normalization | Lookup
 
 
 def _views_of(anchor: Anchor) -> Iterator[View]:
@@ -114,7 +132,14 @@ class Kernel:
         anchor = self.anchor
         if isinstance(anchor, Depthwise):
             return math.prod(anchor.weight.shape[:2])
+        if isinstance(anchor, Winograd):
+            return math.prod(anchor.weight.shape[1:])
         return math.prod(anchor.x.shape[len(self.shape) :]) if anchor else 1
+
+    @property
+    def multiply_adds(self) -> int:
+        has_weights = getattr(self.anchor, "weight", None) is not None
+        return self.output.type.size * self.taps if has_weights else 0
 
     def with_views(self, change: Callable[[View], View]) -> Kernel:
         return replace(
@@ -155,6 +180,39 @@ class Scatter:
 
 
 @dataclass(frozen=True)
+class Link:
+    """Row y of kernel `consumer` reads `reach` rows of kernel `producer`, from y × stride + offset on."""
+
+    producer: int
+    consumer: int
+    stride: int
+    offset: int
+    reach: int
+
+    def first_row(self, row: int) -> int:
+        return row * self.stride + self.offset
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Kernels that take turns, for `rows` rows of the last at a time. Only its result is ever whole."""
+
+    kernels: Sequence[Kernel]
+    links: Sequence[Link]
+    rows: int
+    rows_held: Sequence[int]  # of each other kernel's result, at most
+
+    @property
+    def output(self) -> View:
+        return self.kernels[-1].output
+
+    @property
+    def reads(self) -> list[View]:
+        inner = {kernel.output.buffer for kernel in self.kernels[:-1]}
+        return [view for kernel in self.kernels for view in kernel.reads if view.buffer not in inner]
+
+
+@dataclass(frozen=True)
 class Branch:
     condition: View
     then_steps: Sequence[Step]
@@ -172,5 +230,4 @@ class Loop:
     origin: Origin
 
 
-Work: TypeAlias = Kernel | Fill | Scatter
-Step: TypeAlias = Work | Branch | Loop
+Step: TypeAlias = Kernel | Fill | Scatter | Strips | Branch | Loop

@@ -6,6 +6,8 @@ from tosmith import ops
 from tosmith.ir import Node, Value, tosa
 from tosmith.passes.engine import rewrite
 
+_FEW_OUTPUTS = 8
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -53,11 +55,21 @@ def transposed_as_phases(node: Node) -> Value:
     padded = ops.pad(x, [(0, 0), rows.padding, columns.padding, (0, 0)], attrs["input_zp"])
     everything = slice(None)
 
+    attrs |= {"pad": (0,) * 4, "stride": (1, 1), "dilation": (1, 1)}
+
+    def taps(row: int, column: int) -> Value:
+        return ops.strided_slice(weight, [everything, rows.weights(row), columns.weights(column)])
+
     def phase(row: int, column: int) -> Value:
         window = ops.strided_slice(padded, [everything, rows.inputs(row), columns.inputs(column)])
-        taps = ops.strided_slice(weight, [everything, rows.weights(row), columns.weights(column)])
-        result = tosa.CONV2D(window, taps, bias, pad=(0,) * 4, stride=(1, 1), dilation=(1, 1), **attrs)
-        return ops.unsqueeze(result, [2, 4])
+        return ops.unsqueeze(tosa.CONV2D(window, taps(row, column), bias, **attrs), [2, 4])
+
+    def all_phases() -> Value:
+        """As the channels of one convolution, for outputs too few to fill a vector by themselves."""
+        weights = [taps(row, column) for row in range(rows.stride) for column in range(columns.stride)]
+        biases = ops.tile(ops.broadcast_to(bias, weight.shape[:1]), [len(weights)])
+        result = tosa.CONV2D(padded, ops.concat(weights, 0), biases, **attrs)
+        return ops.move_axis(ops.reshape(result, (*result.shape[:3], *stride, -1)), 3, 2)
 
     def interleaved(parts: list[Value], axis: int, along: _Axis) -> Value:
         """Phases past the end of the kernel meet no input, and hold the bias alone."""
@@ -65,10 +77,13 @@ def transposed_as_phases(node: Node) -> Value:
         shape[axis] = along.stride - len(parts)
         return ops.concat([*parts, ops.broadcast_to(bias, shape)], axis)
 
-    lines = [
-        interleaved([phase(row, column) for column in range(min(columns.stride, columns.kernel))], 4, columns)
-        for row in range(min(rows.stride, rows.kernel))
-    ]
+    def line(row: int) -> Value:
+        return interleaved([phase(row, k) for k in range(min(columns.stride, columns.kernel))], 4, columns)
+
+    if weight.shape[0] < _FEW_OUTPUTS and not any(axis.kernel % axis.stride for axis in (rows, columns)):
+        phases = all_phases()
+    else:
+        phases = interleaved([line(row) for row in range(min(rows.stride, rows.kernel))], 2, rows)
     sizes = [len(axis.steps) * axis.stride for axis in (rows, columns)]
-    full = ops.reshape(interleaved(lines, 2, rows), (x.shape[0], *sizes, weight.shape[0]))
+    full = ops.reshape(phases, (x.shape[0], *sizes, weight.shape[0]))
     return ops.strided_slice(full, [everything, rows.kept, columns.kept])

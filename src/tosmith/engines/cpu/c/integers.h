@@ -55,6 +55,8 @@ INLINE vi table_i16(const int16_t *table, vi x) {
 #endif
 #endif
 
+typedef char bytes __attribute__((vector_size(sizeof(vi))));
+typedef uint8_t unsigned_bytes __attribute__((vector_size(sizeof(vi))));
 typedef int16_t halves __attribute__((vector_size(sizeof(vi))));
 typedef int64_t lane_pairs __attribute__((vector_size(sizeof(vi))));
 
@@ -80,16 +82,13 @@ INLINE vi splat_group_i8(const int8_t *p, int n) {
 #endif
 }
 
-#if defined(X86) && defined(__AVX512VNNI__)
-#define VNNI(instruction, sum, x, w) __asm__(instruction " %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w))
-#elif defined(X86) && defined(__AVXVNNI__)
-#define VNNI(instruction, sum, x, w) __asm__("%{vex%} " instruction " %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w))
+#if defined(X86) && (defined(__AVX512VNNI__) || defined(__AVXVNNI__))
+#define VNNI 1
 #endif
 
 INLINE vi dot_i16(vi sum, vi x, vi w) {
 #if defined(VNNI)
-    VNNI("vpdpwssd", sum, x, w);
-    return sum;
+    return X86(vpdpwssd)(sum, (halves)x, (halves)w);
 #elif defined(X86)
     return sum + X86(pmaddwd)((halves)x, (halves)w);
 #else
@@ -99,7 +98,7 @@ INLINE vi dot_i16(vi sum, vi x, vi w) {
 
 INLINE vi dot_i8(vi sum, vi x, vi w) {
 #if defined(VNNI)
-    VNNI("vpdpbusd", sum, x, w);
+    sum = X86(vpdpbusd)(sum, (unsigned_bytes)x, (bytes)w);
 #elif defined(__ARM_FEATURE_DOTPROD) && LANES == 4
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
 #elif defined(__x86_64__)

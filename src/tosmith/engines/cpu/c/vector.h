@@ -31,6 +31,9 @@ typedef VECTOR(double) vd;
 typedef VECTOR(int16_t) vi16;
 typedef VECTOR(int8_t) vi8;
 
+INLINE idx least(idx a, idx b) { return a < b ? a : b; }
+INLINE idx most(idx a, idx b) { return a > b ? a : b; }
+
 /* Subtracting zero spreads a number over the lanes and, unlike adding it, keeps -0. */
 INLINE vf splat_vf(float x) { return x - (vf){0}; }
 INLINE vi splat_vi(int32_t x) { return x - (vi){0}; }
@@ -83,6 +86,18 @@ typedef VECTOR(char) vchar;
         UNROLLED for (int k = 0; k < n; k++) v[k] = p[k * stride];                      \
         return v;                                                                       \
     }                                                                                   \
+    /* For a small stride: a few whole vectors, the last moved back, and shuffles. */   \
+    INLINE lanes load_spaced_##name(const element *p, int stride) {                     \
+        lanes parts[4], v;                                                              \
+        const int last = (LANES - 1) * stride + 1 - LANES;                              \
+        UNROLLED for (int k = 0; k < stride; k++)                                       \
+            parts[k] = load_##name(p + least(k * LANES, last));                         \
+        UNROLLED for (int k = 0; k < LANES; k++) {                                      \
+            const int part = k * stride / LANES;                                        \
+            v[k] = parts[part][k * stride - least(part * LANES, last)];                 \
+        }                                                                               \
+        return v;                                                                       \
+    }                                                                                   \
     INLINE lanes gather_##name(const element *p, vi offsets, int n) {                   \
         lanes v = {0};                                                                  \
         UNROLLED for (int k = 0; k < n; k++) v[k] = p[offsets[k]];                      \
@@ -122,6 +137,48 @@ SHARED void fill(void *start, uint32_t pattern, idx bytes, idx rows, idx pitch) 
         } else {
             ROLLED for (idx k = 0; k < bytes; k++) p[k] = (char)(pattern >> 8 * k);
         }
+    }
+}
+
+/* Before a tile that needs every register. Clang would otherwise keep the epilogue's constants in some of
+ * them, and spill the sums in the inner loop. */
+INLINE void free_registers(void) {
+#if defined(__x86_64__) && defined(__clang__)
+    __asm__ volatile("" ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
+                     "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+#ifdef __AVX512F__
+    __asm__ volatile("" ::: "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",
+                     "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31");
+#endif
+#endif
+}
+
+/* Into the level 2 cache. Any address will do. */
+INLINE void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
+
+/* Move `bytes` from `distance` further on to `start`. */
+INLINE void slide(char *start, idx distance, idx bytes) {
+    if (distance > 0 && bytes > 0) __builtin_memmove(start, start + distance, (size_t)bytes);
+}
+
+#if LANES == 4
+#define ZIPPED(k) k, k + 4, k + 1, k + 5
+#elif LANES == 8
+#define ZIPPED(k) k, k + 8, k + 1, k + 9, k + 2, k + 10, k + 3, k + 11
+#else
+#define ZIPPED(k) k, k + 16, k + 1, k + 17, k + 2, k + 18, k + 3, k + 19, k + 4, k + 20, k + 5, k + 21, k + 6, k + 22, k + 7, k + 23
+#endif
+
+INLINE vi interleave(vi a, vi b, int upper) {
+    return upper ? __builtin_shufflevector(a, b, ZIPPED(LANES / 2)) : __builtin_shufflevector(a, b, ZIPPED(0));
+}
+
+/* log2(LANES) rounds of interleaving the first half of the rows with the second transpose them. */
+INLINE void transpose_square(vi rows[LANES]) {
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        vi mixed[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) mixed[r] = interleave(rows[r / 2], rows[r / 2 + LANES / 2], r % 2);
+        UNROLLED for (int r = 0; r < LANES; r++) rows[r] = mixed[r];
     }
 }
 

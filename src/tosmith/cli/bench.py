@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tosmith.cli import console, options
+
+if TYPE_CHECKING:
+    from tosmith.bench import Benchmark, Profile, Timing
+
+
+def bench(
+    model: options.ModelFile,
+    inputs: options.Inputs = None,
+    repetitions: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Timed runs. By default, about a second's worth.")
+    ] = None,
+    warmup: Annotated[int, typer.Option(metavar="N", min=0, help="Runs before the timed ones.")] = 5,
+    profile: Annotated[bool, typer.Option("--profile", help="Also time each kernel.")] = False,
+    trace: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Write the profile as a trace that Perfetto opens."),
+    ] = None,
+    peers: Annotated[
+        bool, typer.Option("--peers", help="Also time ONNX Runtime, LiteRT and OpenVINO, if installed.")
+    ] = False,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    channels: options.Channels = None,
+    crop: options.Crop = 1.0,
+    engine: options.Engine = "cpu",
+    threads: options.Threads = 1,
+    shape: options.Shapes = None,
+    start_at: options.StartAt = None,
+    end_at: options.EndAt = None,
+    signature: options.Signature = None,
+    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    json: options.Json = False,
+) -> None:
+    """Time a model, on random inputs or on --input files.
+
+    \b
+    Examples:
+      tosmith bench net.onnx --threads 2 --peers
+      tosmith bench net.tosa --profile --trace trace.json
+    """
+    from tosmith import data
+    from tosmith.bench import benchmark, write_trace
+
+    if peers and (start_at or end_at or signature):
+        raise typer.BadParameter("other runtimes take only the whole model", param_hint="--peers")
+    loaded = options.load(model, shape, start_at, end_at, signature, rounding)
+    given = (
+        data.read_inputs(inputs, loaded, options.picture_options(mean, std, channels, crop))
+        if inputs
+        else None
+    )
+    console.note(*given.notes if given else ())
+    if trace:
+        data.check_destination(trace, [model, *(given.files if given else ())])
+    result = benchmark(
+        loaded,
+        given.arrays if given else None,
+        engine=engine,
+        threads=threads,
+        warmup=warmup,
+        repetitions=repetitions,
+        by_kernel=profile or trace is not None,
+        peers_on=model if peers else None,
+    )
+    console.note(*result.notes)
+    if trace and result.profile:
+        write_trace(trace, result.profile)
+    if json:
+        report = asdict(result)
+        console.document({**report.pop("timing"), "engine": engine, "threads": threads, **report})
+        return
+    if profile and result.profile:
+        _show_profile(result.profile)
+    _show(result, f"{engine} engine, {console.counted(threads, 'thread')}")
+
+
+def _show(result: Benchmark, title: str) -> None:
+    def row(name: str, timing: Timing, remark: str) -> tuple[str, ...]:
+        times = (f"{ms:.3f} ms" for ms in (timing.median_ms, timing.p90_ms, timing.min_ms))
+        return (name, *times, f"{timing.spread:.1%}", f"{timing.repetitions:,}", remark)
+
+    ours = result.timing
+    peers = [
+        row(name, peer, f"{peer.median_ms / ours.median_ms:.2f}× our time")
+        for name, peer in result.peers.items()
+    ]
+    console.table(
+        title, [("", "median", "p90", "fastest", "spread", "runs", ""), row("tosmith", ours, ""), *peers]
+    )
+    if result.arena_bytes is not None and result.weight_bytes is not None:
+        console.say(
+            f"arena {console.byte_size(result.arena_bytes)}, weights {console.byte_size(result.weight_bytes)}"
+        )
+
+
+def _show_profile(profile: Profile) -> None:
+    total = sum(kernel.ms for kernel in profile.kernels) or 1
+    rows = [
+        (
+            f"{kernel.ms:8.4f}",
+            f"{kernel.ms / total:6.1%}",
+            f"{kernel.gflops:7.0f}" if kernel.multiply_adds else "",
+            f"{kernel.share_of_peak:7.0%}" if kernel.multiply_adds else "",
+            kernel.method,
+            "×".join(map(str, kernel.shape)),
+            " + ".join(kernel.layers),
+        )
+        for kernel in sorted(profile.kernels, key=lambda kernel: -kernel.ms)
+    ]
+    head = ("      ms", " share", "GFLOP/s", "of peak", "method", "result", "layers")
+    console.table(
+        f"kernels, slowest first; the float32 peak is {profile.peak_gflops:.0f} GFLOP/s", [head, *rows]
+    )

@@ -1,0 +1,53 @@
+"""The time that each kernel takes, and the most that this processor can do."""
+
+import ctypes
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosmith.engines.cpu.program import generate, header
+from tosmith.engines.cpu.runner import NativeRunner
+from tosmith.engines.cpu.target import host_targets
+from tosmith.engines.cpu.toolchain import load_library
+from tosmith.engines.schedule import schedule
+from tosmith.ir import Array, Graph
+
+_CHAINS = 12
+_PEAK_ROUNDS = 100_000
+_PEAK_TRIES = 50
+
+
+class TimedRunner(NativeRunner):
+    """Its clocks are the library's, so two of these for one model must not run at once."""
+
+    def __init__(self, graph: Graph, threads: int) -> None:
+        target = host_targets()[0]
+        plan = schedule(graph, target.machine)
+        program = generate(plan, target, timed=True)
+        library = load_library(program.source, target)
+        super().__init__(library, plan, program, threads)
+        self.calls = program.calls
+        self.nanoseconds: list[Array] = []  # for each run, by call
+        self._clocks = (ctypes.c_int64 * len(self.calls)).in_dll(library, "tosmith_elapsed")
+
+    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
+        before = np.array(self._clocks)
+        results = super().__call__(arguments)
+        self.nanoseconds.append(np.array(self._clocks) - before)
+        return results
+
+
+def peak_gflops() -> float:
+    """Of float32 multiply-adds on one core: the best of many short tries, since noise only ever slows one."""
+    target = host_targets()[0]
+    parts = [f"#define LANES {target.lanes}", f"#define CHAINS {_CHAINS}", header("vector"), header("peak")]
+    spin = load_library("\n".join(parts), target).tosmith_peak
+    spin.argtypes, spin.restype = [ctypes.c_int, ctypes.c_float, ctypes.c_float], ctypes.c_float
+
+    def nanoseconds() -> int:
+        start = time.perf_counter_ns()
+        spin(_PEAK_ROUNDS, 0.5, 1.0)
+        return time.perf_counter_ns() - start
+
+    return 2 * _CHAINS * target.lanes * _PEAK_ROUNDS / min(nanoseconds() for _ in range(_PEAK_TRIES))

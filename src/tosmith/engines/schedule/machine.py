@@ -1,0 +1,11 @@
+"""What a schedule needs to know of the machine."""
+
+from dataclasses import dataclass
+
+from tosmith.ir import DType
+
+
+@dataclass(frozen=True)
+class Machine:
+    dot_types: tuple[DType, ...] = ()  # the narrow integers for which it has dot products
+    cache_bytes: int = 0  # what one core keeps close; with 0, no kernels are joined in strips

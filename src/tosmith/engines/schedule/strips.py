@@ -1,0 +1,144 @@
+"""Joins neighbouring kernels to run a few rows at a time, so that what passes between them stays in cache."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tosmith.engines.schedule.steps import (
+    Branch,
+    Contraction,
+    Depthwise,
+    Kernel,
+    Link,
+    Lookup,
+    Loop,
+    Normalization,
+    Step,
+    Strips,
+    Winograd,
+)  # fmt: skip
+from tosmith.engines.schedule.views import Buffer, View
+
+_NARROWEST = 20  # shorter rows do not fill register tiles
+_FEWEST_ROWS = 16
+_MOST_KERNELS = 12
+
+
+def row_bytes(view: View) -> int:
+    return view.type.nbytes // view.shape[1]
+
+
+def join_in_strips(steps: Sequence[Step], cache_bytes: int) -> list[Step]:
+    touches = Counter(buffer for step in _flattened(steps) for buffer in _buffers(step))
+    joined: list[Step] = []
+    position = 0
+    while position < len(steps):
+        strips = _longest(steps[position : position + _MOST_KERNELS], touches, cache_bytes)
+        joined.append(strips or steps[position])
+        position += len(strips.kernels) if strips else 1
+    return joined
+
+
+def _flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Branch | Loop):
+            parts = (step.test, step.body) if isinstance(step, Loop) else (step.then_steps, step.else_steps)
+            yield from _flattened([*parts[0], *parts[1]])
+
+
+def _buffers(step: Step) -> list[Buffer]:
+    views = [step.condition] if isinstance(step, Branch | Loop) else [step.output, *step.reads]
+    return [view.buffer for view in views]
+
+
+def _goes_by_rows(kernel: Kernel) -> bool:
+    shape = kernel.shape
+    return (
+        len(shape) == 4
+        and shape[0] == 1
+        and shape[1] >= _FEWEST_ROWS
+        and shape[2] >= _NARROWEST
+        and not isinstance(kernel.anchor, Winograd | Normalization)
+    )
+
+
+def _longest(steps: Sequence[Step], touches: Counter[Buffer], cache_bytes: int) -> Strips | None:
+    """The longest run from the first step whose inner results are large, and are read by nothing else."""
+    kernels: list[Kernel] = []
+    links: list[Link] = []
+    producers: dict[Buffer, int] = {}
+    seen: Counter[Buffer] = Counter()
+    best = None
+    for kernel in steps:
+        if not (isinstance(kernel, Kernel) and _goes_by_rows(kernel)):
+            break
+        new = [
+            _link(producers[v.buffer], len(kernels), kernel, v) for v in kernel.reads if v.buffer in producers
+        ]
+        if None in new or (kernels and not new):
+            break
+        kernels.append(kernel)
+        links += filter(None, new)
+        seen.update(_buffers(kernel))
+        is_closed = all(seen[buffer] == touches[buffer] for buffer in producers)
+        if producers and is_closed and {link.producer for link in links} == set(producers.values()):
+            if not (strips := _fitted(kernels, links, cache_bytes)):
+                break
+            best = strips
+        output = kernel.output
+        # A result that fits the cache whole is a good place to stop: a longer run only makes strips thinner.
+        is_small = is_closed and output.type.nbytes < cache_bytes // 2
+        if is_small or not output.buffer.in_arena or output != output.buffer.whole:
+            break
+        producers[output.buffer] = len(kernels) - 1
+    return best
+
+
+def _link(producer: int, consumer: int, kernel: Kernel, view: View) -> Link | None:
+    """Which of the producer's rows each of the consumer's rows reads."""
+    anchors, whole = kernel.anchors.values(), view.buffer.whole
+    pitch = whole.strides[1]
+    if any(isinstance(a, Lookup) and a.x.buffer is view.buffer for a in anchors):
+        return None
+    anchor = kernel.anchor
+    if isinstance(anchor, Contraction | Depthwise) and anchor.weight.buffer is view.buffer:
+        return None
+    if isinstance(anchor, Depthwise) and view is anchor.x:
+        if view.axes[:3] != whole.axes[:3] or view.offset >= pitch or view.strides[3] != 1:
+            return None
+        reach = (anchor.weight.shape[0] - 1) * anchor.dilation[0] + 1
+        return Link(producer, consumer, anchor.stride[0], -anchor.pad[0], reach)
+    if view.strides[1] <= 0 or view.strides[1] % pitch or min(view.strides) < 0:
+        return None
+    end = view.offset + sum((size - 1) * step for axis, (size, step) in enumerate(view.axes) if axis != 1)
+    first = view.offset // pitch
+    return Link(producer, consumer, view.strides[1] // pitch, first, end // pitch - first + 1)
+
+
+def _rows_held(kernels: Sequence[Kernel], links: Sequence[Link], rows: int) -> list[int]:
+    """The most rows of each inner result that a strip of `rows` needs at once."""
+    held = [0] * (len(kernels) - 1)
+    for top in (0, kernels[-1].shape[1]):  # links of different strides drift apart, most at one of the ends
+        spans = defaultdict(list, {len(held): [top, top + rows - 1]})
+        for link in reversed(links):
+            first, last = min(spans[link.consumer]), max(spans[link.consumer])
+            spans[link.producer] += [link.first_row(first), link.first_row(last) + link.reach - 1]
+        held = [max(count, max(spans[k]) - min(spans[k]) + 1) for k, count in enumerate(held)]
+    return [min(count, kernel.shape[1]) for count, kernel in zip(held, kernels, strict=False)]
+
+
+def _fitted(kernels: Sequence[Kernel], links: Sequence[Link], cache_bytes: int) -> Strips | None:
+    """As tall as half the cache allows. The weights and the rows that come and go need the rest."""
+    weights = sum(view.buffer.type.nbytes for kernel in kernels for view in kernel.reads if view.is_constant)
+
+    def working_set(rows: int) -> int:
+        held = _rows_held(kernels, links, rows)
+        return weights + sum(
+            count * row_bytes(kernel.output) for count, kernel in zip(held, kernels, strict=False)
+        )
+
+    # A pair is joined whatever its size: its strips still fit a further cache where the whole may not.
+    if working_set(2) > cache_bytes and (len(kernels) > 2 or weights > cache_bytes // 2):
+        return None
+    rows = next((rows for rows in (16, 12, 8, 6, 4, 3) if working_set(rows) <= cache_bytes // 2), 2)
+    return Strips(list(kernels), list(links), rows, _rows_held(kernels, links, rows))
