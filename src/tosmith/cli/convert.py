@@ -16,6 +16,7 @@ def convert(
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
     signature: options.Signature = None,
+    rounding: options.Rounding = options.RoundingMode.SOURCE,
     json: options.Json = False,
 ) -> None:
     """Convert a model to pure TOSA 1.0.
@@ -28,7 +29,7 @@ def convert(
     from tosmith.summary import describe
 
     check_destination(output, [model])
-    converted = options.load(model, shape, start_at, end_at, signature)
+    converted = options.load(model, shape, start_at, end_at, signature, rounding)
     converted.save(output)
     tosa, size = describe(converted), output.stat().st_size
     if json:

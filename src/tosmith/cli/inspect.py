@@ -15,6 +15,7 @@ def inspect(
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
     signature: options.Signature = None,
+    rounding: options.Rounding = options.RoundingMode.SOURCE,
     json: options.Json = False,
 ) -> None:
     """Show a model's interface, operators and size.
@@ -28,7 +29,7 @@ def inspect(
     """
     from tosmith.summary import summarize
 
-    summary = summarize(model, **options.selection(shape, start_at, end_at, signature))
+    summary = summarize(model, **options.selection(shape, start_at, end_at, signature, rounding))
     console.note(*summary.notes)
     if json:
         console.document(asdict(summary))

@@ -21,6 +21,11 @@ class ChannelAxis(StrEnum):
     LAST = "last"
 
 
+class RoundingMode(StrEnum):
+    SOURCE = "source"
+    SINGLE = "single"
+
+
 def _known_engine(name: str) -> str:
     from tosmith.engines import ENGINES
 
@@ -44,6 +49,10 @@ EndAt = Annotated[list[str] | None, _option("--end-at", "TENSOR", "Make this ten
 Signature = Annotated[
     str | None,
     _option("--signature", "KEY", "The entry point of a model that has several. Default: the first."),
+]
+Rounding = Annotated[
+    RoundingMode,
+    typer.Option("--rounding", help="Integer layers round as the source does, or once (no EXT-DOUBLEROUND)."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 
@@ -71,14 +80,24 @@ Channels = Annotated[
 
 
 def selection(
-    shape: list[str] | None, start_at: list[str] | None, end_at: list[str] | None, signature: str | None
+    shape: list[str] | None,
+    start_at: list[str] | None,
+    end_at: list[str] | None,
+    signature: str | None,
+    rounding: RoundingMode = RoundingMode.SOURCE,
 ) -> dict[str, Any]:
     """The keyword arguments of `tosmith.load`."""
     shapes: dict[str, tuple[int, ...]] = {}
     for name, dims in map(_shape, shape or ()):
         if shapes.setdefault(name, dims) != dims:
             raise typer.BadParameter(f"{name!r} is given two shapes", param_hint="--shape")
-    return {"shapes": shapes, "start_at": start_at, "end_at": end_at, "signature": signature}
+    return {
+        "shapes": shapes,
+        "start_at": start_at,
+        "end_at": end_at,
+        "signature": signature,
+        "rounding": rounding.value,
+    }
 
 
 def load(
@@ -87,10 +106,11 @@ def load(
     start_at: list[str] | None,
     end_at: list[str] | None,
     signature: str | None,
+    rounding: RoundingMode = RoundingMode.SOURCE,
 ) -> Model:
     import tosmith
 
-    selected = selection(shape, start_at, end_at, signature)
+    selected = selection(shape, start_at, end_at, signature, rounding)
     model = tosmith.load(path, **selected)
     console.note(*model.notes)
     return model

@@ -35,6 +35,7 @@ def run(
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
     signature: options.Signature = None,
+    rounding: options.Rounding = options.RoundingMode.SOURCE,
     json: options.Json = False,
 ) -> None:
     """Run a model on arrays or pictures.
@@ -52,7 +53,7 @@ def run(
     from tosmith.summary import statistics
 
     pictures = options.picture_options(mean, std, channels, crop)
-    loaded = options.load(model, shape, start_at, end_at, signature)
+    loaded = options.load(model, shape, start_at, end_at, signature, rounding)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)
     if output:

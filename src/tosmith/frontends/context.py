@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
@@ -13,6 +13,9 @@ from tosmith.ops import evaluated
 
 if TYPE_CHECKING:
     from tosmith.frontends.driver import Scope
+
+# How integer layers round: as the source's kernels do, or never twice.
+Rounding: TypeAlias = Literal["source", "single"]
 
 
 class NotConstant(ConversionError):
@@ -45,6 +48,10 @@ def static_number(value: Value, what: str) -> Any:
 class Context:
     node: SourceNode
     scope: Scope
+
+    @property
+    def rounding(self) -> Rounding:
+        return self.scope.run.rounding
 
     def input_tensor(self, index: int) -> SourceTensor:
         return self.scope.graph.tensor(self.node.inputs[index] or "")

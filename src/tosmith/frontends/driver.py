@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tosmith.errors import ConversionError, InputError, require
-from tosmith.frontends.context import Context, NotConstant
+from tosmith.frontends.context import Context, NotConstant, Rounding
 from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
 from tosmith.frontends.registry import USER_CONVERTERS, Converter
 from tosmith.frontends.source import SourceGraph, SourceNode
@@ -28,6 +28,7 @@ from tosmith.ir import (
     current_origin,
     placeholder,
 )  # fmt: skip
+from tosmith.ops import signed_source
 
 FindConverter = Callable[[SourceNode, SourceGraph], Converter]
 
@@ -53,6 +54,7 @@ class Run:
 
     find: FindConverter
     notes: list[str]
+    rounding: Rounding = "source"
     inputs: dict[str, Value] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
 
@@ -134,6 +136,7 @@ def import_graph(
     shapes: Mapping[str, Shape] | None = None,
     start_at: Sequence[str] = (),
     end_at: Sequence[str] = (),
+    rounding: Rounding = "source",
 ) -> Imported:
     starts = [resolve_name(source, name, "--start-at") for name in start_at]
     ends = list(dict.fromkeys(resolve_name(source, name, "--end-at") for name in end_at) or source.outputs)
@@ -151,7 +154,7 @@ def import_graph(
     # An uncut model keeps even the inputs that it ignores, so that callers need no change.
     names = [name for name in candidates if name in read or not (starts or end_at)]
 
-    run = Run(find, [])
+    run = Run(find, [], rounding)
     source = _with_inferred_starts(source, find, starts, sized)
     for name, type in input_types(source, names, sized, run.notes).items():
         run.inputs[name] = placeholder(type) if type.size else constant(np.zeros(type.shape), type.dtype)
@@ -169,7 +172,7 @@ def import_graph(
         return TensorSpec(value.dtype.numpy, value.shape, quantization)
 
     witnesses = {
-        name: Witness(value, spec(name, value), Origin((node.layer,)))
+        name: _witness(value, spec(name, value), Origin((node.layer,)))
         for node in nodes
         for name in filter(None, node.outputs)
         if isinstance(value := scope.values[name], Value) and value.node
@@ -178,6 +181,12 @@ def import_graph(
     specs = [{name: spec(name, x) for name, x in side.items()} for side in (run.inputs, outputs)]
     graph = Graph(present[0], present[1], run.variables, witnesses)
     return Imported(graph, specs[0], specs[1], list(dict.fromkeys(run.notes)))
+
+
+def _witness(value: Value, spec: TensorSpec, origin: Origin) -> Witness:
+    """Between two integer layers, only the signed form of a uint8 tensor is computed."""
+    signed = signed_source(value)
+    return Witness(signed, spec, origin, offset=128) if signed else Witness(value, spec, origin)
 
 
 def _with_inferred_starts(

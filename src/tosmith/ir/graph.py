@@ -165,6 +165,7 @@ class Witness:
     spec: TensorSpec
     origin: Origin
     perms: tuple[int, ...] | None = None
+    offset: int = 0  # the source's integers are this much higher
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tosmith import formats, passes
 from tosmith.errors import FileError, InputError
+from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import FindConverter, import_graph
 from tosmith.frontends.signatures import signature_notes
 from tosmith.frontends.source import SourceGraph
@@ -74,21 +75,29 @@ def load(
     start_at: Iterable[str] | None = None,
     end_at: Iterable[str] | None = None,
     signature: str | None = None,
+    rounding: Rounding = "source",
 ) -> Model:
     """Convert an ONNX or TFLite file or an `onnx.ModelProto`, or open a `.tosa` file.
 
     `shapes` fixes the unknown dimensions of inputs. `start_at` and `end_at` name tensors that become the
     inputs and the outputs, to convert only a part. `signature` is the key of the entry point to
-    convert, in a model that has several; the default is the first.
+    convert, in a model that has several; the default is the first. With `rounding="single"`, integer
+    layers round once where the source's kernels round twice, so that EXT-DOUBLEROUND is never needed.
     """
+    if rounding not in ("source", "single"):
+        raise InputError(f"--rounding must be source or single, and is {rounding!r}")
     sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
     starts, ends = _names(start_at), _names(end_at)
     if is_tosa(source):
         _check_no_signature(signature, "tosa")
+        if rounding != "source":
+            raise InputError(
+                "--rounding: a TOSA file's rounding is fixed, so give it when converting the source"
+            )
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
         return Model(passes.optimize(graph), inputs, outputs)
     read = read_source(source, signature)
-    imported = import_graph(read.graph, read.find_converter, sized, starts, ends)
+    imported = import_graph(read.graph, read.find_converter, sized, starts, ends, rounding)
     graph = passes.optimize(imported.graph)
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from tosmith.errors import require
 from tosmith.ir import Array, DType, Operand, Value, tosa
 from tosmith.ir.arithmetic import aligned
-from tosmith.ops.elementwise import cast, maximum, minimum
+from tosmith.ops.elementwise import cast, less, maximum, minimum, where
 from tosmith.ops.magnitudes import magnitude
 
 __all__ = [
     "Affine", "fixed_multiplier", "high_product", "interpolated", "interpolation_table", "rescale",
-    "round_half_away", "rounding_shift", "tabulated",
+    "rescale_by", "round_away", "round_half_away", "rounding_shift", "tabulated",
 ]  # fmt: skip
 
 Affine: TypeAlias = tuple[float, int]  # real = (stored − zero point) × scale, as (scale, zero point)
@@ -28,6 +28,12 @@ def round_half_away(x: ArrayLike) -> Array:
     """C's `round`, in the array's own precision."""
     whole = np.trunc(x)
     return np.asarray(whole + np.where(np.abs(x - whole) >= 0.5, np.sign(x), 0).astype(whole.dtype))
+
+
+def round_away(x: Value) -> Value:
+    """C's `round` of a float32. Adding a whole ½ would also carry the float just below it."""
+    nearly_half = 0.5 - 2.0**-25
+    return where(less(x, 0), tosa.CEIL(x - nearly_half), tosa.FLOOR(x + nearly_half))
 
 
 def fixed_multiplier(scale: ArrayLike, bits: int = 32) -> tuple[Array, Array]:
@@ -71,16 +77,33 @@ def rescale(
         scales = np.where(np.isfinite(scales), np.minimum(scales, 2.0**17), scales)
     if scales.tolist() == [1] and (x.dtype, input_zp) == (dtype, output_zp):
         return x
-    if output_zp and dtype is not _I8:  # RESCALE has zero points only for int8
-        wide = rescale(x, scales, _I32, input_zp=input_zp, double_round=double_round)
-        return rescale(wide + output_zp, 1, dtype)
     multiplier, shift = fixed_multiplier(scales, 16 if x.dtype is _I48 else 32)
+    return rescale_by(
+        x, multiplier, shift, dtype, input_zp=input_zp, output_zp=output_zp, double_round=double_round
+    )
+
+
+def rescale_by(
+    x: Value,
+    multiplier: Array,
+    shift: Array,
+    dtype: DType,
+    *,
+    input_zp: int = 0,
+    output_zp: int = 0,
+    double_round: bool = False,
+) -> Value:
+    """`rescale` by multiplier / 2^shift."""
+    multiplier, shift = np.ravel(multiplier), np.ravel(shift)
+    if output_zp and dtype is not _I8:  # RESCALE has zero points only for int8
+        wide = rescale_by(x, multiplier, shift, _I32, input_zp=input_zp, double_round=double_round)
+        return rescale(wide + output_zp, 1, dtype)
     if x.dtype is not _I48:
         x, input_zp = _within_range(x, input_zp, shift)
     twice = double_round and x.dtype is not _I48 and (shift[multiplier > 0] > 31).any()
     return tosa.RESCALE(
         x, multiplier=multiplier, shift=shift, input_zp=input_zp, output_zp=output_zp, dtype=dtype,
-        scale32=x.dtype is not _I48, per_channel=scales.size > 1,
+        scale32=x.dtype is not _I48, per_channel=shift.size > 1,
         rounding_mode="DOUBLE_ROUND" if twice else "SINGLE_ROUND",
     )  # fmt: skip
 

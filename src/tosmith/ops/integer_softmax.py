@@ -10,7 +10,15 @@ import numpy as np
 
 from tosmith.errors import require
 from tosmith.ir import Array, DType, Value, tosa
-from tosmith.ops.elementwise import binary, cast, maximum, minimum
+from tosmith.ops.elementwise import cast, maximum, minimum
+from tosmith.ops.fixed_functions import (
+    ONE,
+    array_exp,
+    array_product,
+    fixed_log,
+    fixed_reciprocal,
+    shifted_left,
+)
 from tosmith.ops.fixed_point import (
     Affine,
     fixed_multiplier,
@@ -22,11 +30,11 @@ from tosmith.ops.fixed_point import (
 )
 from tosmith.ops.shaping import move_axis, normalize_axis
 
-__all__ = ["fixed_reciprocal", "integer_softmax"]
+__all__ = ["integer_log_softmax", "integer_softmax"]
 
 _I8, _I16, _I32 = DType.INT8, DType.INT16, DType.INT32
-_ONE = (1 << 31) - 1  # the nearest that 31 fractional bits come
 _LOGIT_BITS = 26  # fractional bits of a logit's distance from the largest
+_LOWEST_LOGIT = -31 << _LOGIT_BITS
 _SUM_BITS = 12  # integer bits of the sum of exponentials
 
 
@@ -55,38 +63,52 @@ def integer_softmax(
     require(
         x.shape[-1] <= longest, f"a softmax of {x.dtype} ends at {longest} classes, and has {x.shape[-1]}"
     )
-    below = cast(x, _I32) - cast(tosa.REDUCE_MAX(x, axis=x.rank - 1), _I32)
+    below = _below_largest(x)
     if x.dtype is _I8:
         shares, scale = _shares_of_int8(below, beta * input_q[0], output_q[0]), 1.0
     else:
-        step = float(np.float32(beta) * np.float32(input_q[0]))
-        shares, scale = _shares_of_int16(below, step, reach, double_round), 2**-15 / output_q[0]
+        shares, scale = _shares_of_int16(below, beta * input_q[0], reach, double_round), 2**-15 / output_q[0]
     return move_axis(rescale(shares, scale, dtype, output_zp=output_q[1]), -1, axis)
 
 
 def _shares_of_int8(below: Value, step: float, output_scale: float) -> Value:
     """Each class's share, in steps of the output."""
     classes = below.shape[-1]
-    exponentials = _wide_table(rescale(below, 1, _I8, output_zp=127), _exponentials(step))
-    sum_bits = max(_SUM_BITS, classes.bit_length())
-    total = tosa.REDUCE_SUM(rounding_shift(exponentials, sum_bits), axis=below.rank - 1)
+    exponentials, total, sum_bits = _summed_exponentials(rescale(below, 1, _I8, output_zp=127), step)
     zeros = tosa.CLZ(total)
-    inverse = fixed_reciprocal(binary(tosa.LOGICAL_LEFT_SHIFT, total, zeros - 1))
+    inverse = fixed_reciprocal(shifted_left(total, zeros - 1))
     output_bits = math.ceil(-math.log2(output_scale))
     if (rest := 2.0**-output_bits / output_scale) < 1:
-        inverse = high_product(inverse, min(round(rest * 2**31), _ONE))
+        inverse = high_product(inverse, min(round(rest * 2**31), ONE))
     shift = sum_bits + 31 - output_bits - zeros
     if classes.bit_length() > output_bits + 1:  # then the shift can exceed what TOSA defines
         inverse, shift = rounding_shift(inverse, maximum(shift - 31, 0)), minimum(shift, 31)
     return rounding_shift(high_product(exponentials, inverse), shift)
 
 
-def fixed_reciprocal(half: Value) -> Value:
-    """1 / (2 × half) for `half` in [½, 1), both with 31 fractional bits, by three steps of Newton's."""
-    estimate = high_product(half, round(-32 / 17 * 2**29)) + round(48 / 17 * 2**29)
-    for _ in range(3):
-        estimate = estimate + high_product(estimate, (1 << 29) - high_product(half, estimate)) * 4
-    return minimum(estimate, 1 << 30) + minimum(estimate, (1 << 30) - 1)  # twice it, saturated
+def integer_log_softmax(x: Value, step: float) -> Value:
+    """Along the last axis of int8 logits `step` apart. The result has scale 1/16 and zero point 127."""
+    index = rescale(_below_largest(x), 1, _I8, output_zp=127)
+    _, total, sum_bits = _summed_exponentials(index, step)
+    # 17 below the largest, a result is the lowest already, and the sum below cannot overflow.
+    distances = _wide_table(index, np.minimum(-_logits(step), 17 << _LOGIT_BITS))
+    steps = rounding_shift(distances + fixed_log(total, sum_bits), _LOGIT_BITS - 4)
+    return rescale(127 - steps, 1, _I8)
+
+
+def _below_largest(x: Value) -> Value:
+    return cast(x, _I32) - cast(tosa.REDUCE_MAX(x, axis=x.rank - 1), _I32)
+
+
+def _summed_exponentials(index: Value, step: float) -> tuple[Value, Value, int]:
+    """The exponentials, their sum, and its integer bits."""
+    logits, sum_bits = _logits(step), max(_SUM_BITS, index.shape[-1].bit_length())
+    exponentials = _wide_table(index, np.where(logits < _LOWEST_LOGIT, 0, array_exp(logits, 5)))
+    return (
+        exponentials,
+        tosa.REDUCE_SUM(rounding_shift(exponentials, sum_bits), axis=index.rank - 1),
+        sum_bits,
+    )
 
 
 def _wide_table(index: Value, entries: Array) -> Value:
@@ -95,34 +117,16 @@ def _wide_table(index: Value, entries: Array) -> Value:
         rescale(tosa.TABLE(index, table=(entries >> bits & 255) - 128), 1, _I32, input_zp=-128)
         for bits in (24, 16, 8, 0)
     ]
-    return functools.reduce(lambda high, low: binary(tosa.LOGICAL_LEFT_SHIFT, high, 8) + low, parts)
+    return functools.reduce(lambda high, low: shifted_left(high, 8) + low, parts)
 
 
-def _exponentials(step: float) -> Array:
-    """exp(k × step) for k from −255 to 0, with 31 fractional bits, and with gemmlowp's rounding errors."""
-
-    def times(a: Array | int, b: Array | float) -> Array:
-        return np.asarray(a * (round(b * 2**31) if isinstance(b, float) else b) + (1 << 30) >> 31)
-
-    def halved(value: Array, count: int) -> Array:
-        return np.asarray(value + (1 << count - 1) - (value < 0) >> count)
-
-    fraction, exponent = math.frexp(min(step * 2**_LOGIT_BITS, _ONE))
+def _logits(step: float) -> Array:
+    """k × step for k from −255 to 0, in fixed point. Those that do not count are below `_LOWEST_LOGIT`."""
+    fraction, exponent = math.frexp(min(step * 2**_LOGIT_BITS, ONE))
     multiplier, shift = fixed_multiplier(fraction)
-    left, steps = exponent + 31 - int(shift) if step else 0, np.arange(-255, 1)
-    counts = -steps * 2.0**left <= 31 << _LOGIT_BITS
-    logits = times(np.where(counts, steps * 2.0**left, 0).astype(np.int64), multiplier)
-    # A Taylor series around −⅛ gives the last quarter, and each higher bit a factor.
-    quarter = 1 << _LOGIT_BITS - 2
-    remainder = (logits & quarter - 1) - quarter
-    t = (remainder << 31 - _LOGIT_BITS) + (1 << 28)
-    square = times(t, t)
-    higher = halved(times(halved(times(square, square), 2) + times(square, t), 1 / 3) + square, 1)
-    result = round(math.exp(-1 / 8) * 2**31) + times(t + higher, math.exp(-1 / 8))
-    for bit in range(-2, 5):
-        has_bit = remainder - logits >> _LOGIT_BITS + bit & 1
-        result = np.where(has_bit, times(result, math.exp(-(2.0**bit))), result)
-    return np.where(counts, np.where(logits == 0, _ONE, result), 0)
+    shifted = np.arange(-255, 1) * 2.0 ** (exponent + 31 - int(shift))
+    logits = array_product(np.maximum(shifted, _LOWEST_LOGIT).astype(np.int64), multiplier)
+    return np.where(shifted < _LOWEST_LOGIT, _LOWEST_LOGIT - 1, logits)
 
 
 def _shares_of_int16(below: Value, step: float, reach: float, double_round: bool) -> Value:
@@ -134,7 +138,7 @@ def _shares_of_int16(below: Value, step: float, reach: float, double_round: bool
     )
     total = tosa.REDUCE_SUM(exponentials, axis=below.rank - 1)
     zeros = tosa.CLZ(total)
-    normalized = rounding_shift(binary(tosa.LOGICAL_LEFT_SHIFT, total, zeros - 1), 14)
+    normalized = rounding_shift(shifted_left(total, zeros - 1), 14)
     inverse = interpolated(
         rescale(normalized - (3 << 15), 1, _I16), interpolation_table(lambda k: 32768 / (1.5 + k / 65536))
     )

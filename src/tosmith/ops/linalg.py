@@ -18,8 +18,9 @@ def matmul(a: Value, b: Value) -> Value:
 
 
 def integer_matmul(a: Value, b: Value, a_zp: int = 0, b_zp: int = 0) -> Value:
-    """The int32 `(a − a_zp) @ (b − b_zp)` of two int8."""
-    return _product(a, b, DType.INT32, DType.INT32, a_zp=a_zp, b_zp=b_zp)
+    """The int32 `(a − a_zp) @ (b − b_zp)` of two int8, or the int48 product of two int16."""
+    wide = DType.INT48 if a.dtype is DType.INT16 else DType.INT32
+    return _product(a, b, wide, wide, a_zp=a_zp, b_zp=b_zp)
 
 
 def _product(a: Value, b: Value, wide: DType, result: DType, **zero_points: int) -> Value:

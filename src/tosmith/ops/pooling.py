@@ -46,13 +46,17 @@ def avg_pool(
     dilations: Sequence[int] | None = None,
     ceil_mode: bool = False,
     count_pads: bool = False,
+    zero_point: int = 0,
 ) -> Value:
-    """`count_pads` counts the pads as zeros, but never what `ceil_mode` adds beyond them."""
+    """`count_pads` counts the pads as zeros, but never what `ceil_mode` adds beyond them.
+
+    An int8 average rounds its ties away from `zero_point`.
+    """
     windows = slide(x, kernel, strides, pads, dilations, ceil_mode)
     if count_pads:
         x, windows = _with_zeros(x, windows, [after for _, after in pads])
     if _is_one_pool(windows) and all(max(w.before, w.after) < w.kernel for w in windows):
-        return _mean(x, windows)
+        return _mean(x, windows, zero_point)
     require(
         x.dtype.is_float,
         f"an average of {x.dtype} must be an undilated 2-D pool, padded less than its kernel",
@@ -144,7 +148,7 @@ def _with_zeros(x: Value, windows: Sequence[Window], afters: Sequence[int]) -> t
     ]
 
 
-def _pool(op: Op, x: Value, windows: Sequence[Window], fill: float, **attrs: DType) -> Value:
+def _pool(op: Op, x: Value, windows: Sequence[Window], fill: float, **attrs: DType | int) -> Value:
     if len(windows) == 1:
         return squeeze(_pool(op, unsqueeze(x, [1]), [UNIT, *windows], fill, **attrs), [1])
     kernel, stride = [window.kernel for window in windows], [window.stride for window in windows]
@@ -156,9 +160,11 @@ def _max(x: Value, windows: Sequence[Window]) -> Value:
     return _pool(tosa.MAX_POOL2D, x, windows, x.dtype.lowest)
 
 
-def _mean(x: Value, windows: Sequence[Window]) -> Value:
+def _mean(x: Value, windows: Sequence[Window], zero_point: int = 0) -> Value:
     accumulator = DType.INT32 if x.dtype.is_integer else DType.FP16 if x.dtype.bits == 8 else DType.FP32
-    return _pool(tosa.AVG_POOL2D, x, windows, 0, acc_type=accumulator)
+    return _pool(
+        tosa.AVG_POOL2D, x, windows, 0, acc_type=accumulator, input_zp=zero_point, output_zp=zero_point
+    )
 
 
 def _sum(x: Value, windows: Sequence[Window]) -> Value:

@@ -46,6 +46,7 @@ class LstmCell:
     projection: Value | None = None  # [size of the hidden state, units]
     projection_bias: Value | None = None
     projection_clip: float = math.inf
+    before_product: Activation | None = None  # applied to what each matrix multiplies
 
 
 def _projected(x: Value, gates: Sequence[Gate], hidden: Value) -> Value:
@@ -114,15 +115,17 @@ def rnn(
     *,
     backwards: bool = False,
     lengths: Value | None = None,
+    before_product: Activation | None = None,
 ) -> list[Value]:
-    """The hidden state at every time, and the last one.
+    """The hidden state at every time, and the last one. `before_product` is as in `LstmCell`.
 
     Past its entry in `lengths`, a sequence keeps its state and its outputs are 0.
     """
-    projected, recurrent = _projected(x, [gate], hidden), _side_by_side([gate.recurrent])
+    prepared = before_product or (lambda operand: operand)
+    projected, recurrent = _projected(prepared(x), [gate], hidden), _side_by_side([gate.recurrent])
 
     def step(row: Value, state: list[Value]) -> list[Value]:
-        return [activation(row + matmul(state[0], recurrent))]
+        return [activation(row + matmul(prepared(state[0]), recurrent))]
 
     return _over_time(step, projected, [hidden], backwards, lengths)
 
@@ -175,14 +178,16 @@ def lstm(
     require(weights.input or weights.forget, "it has neither an input gate nor a forget gate")
     coupled = [gate for gate in (weights.input, weights.forget) if gate]
     gates = [*coupled, weights.candidate, weights.output]
-    projected, recurrent = _projected(x, gates, hidden), _side_by_side([gate.recurrent for gate in gates])
+    prepared = weights.before_product or (lambda operand: operand)
+    projected = _projected(prepared(x), gates, hidden)
+    recurrent = _side_by_side([gate.recurrent for gate in gates])
     wanted = (x.shape[1], weights.output.weights.shape[0])
     require(cell.shape == wanted, f"the cell state must be {list(wanted)}, and is {cell.type}")
     projection = weights.projection and _side_by_side([weights.projection])
 
     def step(row: Value, state: list[Value]) -> list[Value]:
         hidden, cell = state
-        *sums, candidate, output = _equal_parts(row + matmul(hidden, recurrent), len(gates))
+        *sums, candidate, output = _equal_parts(row + matmul(prepared(hidden), recurrent), len(gates))
         opened = [weights.gate_activation(_finish(*pair, cell)) for pair in zip(coupled, sums, strict=True)]
         admit = opened[0] if weights.input else 1 - opened[0]
         keep = opened[-1] if weights.forget else 1 - opened[0]
@@ -191,7 +196,7 @@ def lstm(
         output = weights.gate_activation(_finish(weights.output, output, cell))
         hidden = output * weights.cell_activation(cell)
         if projection:
-            hidden = matmul(hidden, projection)
+            hidden = matmul(prepared(hidden), projection)
             hidden = hidden + weights.projection_bias if weights.projection_bias else hidden
             hidden = clamp(hidden, -weights.projection_clip, weights.projection_clip)
         return [hidden, cell]

@@ -136,6 +136,11 @@ class Sampling:
         at = self.positions()
         return Fraction((at[-1] - at[0]) / (self.count - 1)).limit_denominator(_LARGEST_NUMERATOR)
 
+    def legal_grid(self, numerator: int, denominator: int, offset: int) -> Grid | None:
+        """The grid with these steps that gives `count` samples, if RESIZE allows it."""
+        grid = self._grid(numerator, denominator, offset)
+        return None if self._read_by(grid) is None else grid
+
     def _grid(self, numerator: int, denominator: int, offset: int) -> Grid:
         border = (self.count - 1) * denominator + offset - (self.size - 1) * numerator
         return Grid(numerator, denominator, offset, border)

@@ -88,7 +88,7 @@ def _through_dead_nodes(witness: Witness, value: Value, live: Counter[Value]) ->
         else:
             return None
         value = node.input
-    return Witness(value, witness.spec, witness.origin, perms) if value.node else None
+    return replace(witness, value=value, perms=perms) if value.node else None
 
 
 class _Sweep:

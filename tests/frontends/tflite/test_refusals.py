@@ -52,18 +52,9 @@ def test_refusal_names_the_layer_and_the_rule(tmp_path, op, inputs, options, rea
         tosmith.load(path)
 
 
-@pytest.mark.parametrize("op", ["ADD", "FULLY_CONNECTED"])
-def test_quantized_tensors_are_never_taken_for_plain_numbers(tmp_path, op):
-    net = Net()
-    x = net.input("x", [2, 2], np.int8, scale=0.5) if op == "ADD" else net.input("x", [2, 2])
-    y = net.op(op, x, net.constant(np.ones((2, 2), np.int8), scale=0.1))
-    with pytest.raises(ConversionError, match="quantized tensors"):
-        tosmith.load(net.save(tmp_path, y))
-
-
 def test_every_builtin_has_a_converter_or_a_reason():
     builtins = {name for name in vars(schema.BuiltinOperator) if name.isupper()}
-    assert builtins - {*REGISTRY, *REGISTRY.refusals} <= {"QUANTIZE"}  # its output is always quantized
+    assert builtins - {*REGISTRY, *REGISTRY.refusals} == set()
     assert not {*REGISTRY} & {*REGISTRY.refusals}
 
 

@@ -10,7 +10,7 @@ from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import Value
 
 
-def _pads(
+def pads_of(
     padding: str,
     sizes: Sequence[int],
     kernel: Sequence[int],
@@ -33,13 +33,17 @@ def _conv(
     strides: Sequence[int],
     dilations: Sequence[int],
 ) -> Value:
+    groups = groups_of(floats(x), weight)
+    pads = pads_of(padding, x.shape[1:-1], weight.shape[1:-1], strides, dilations)
+    return ops.conv(x, weight, bias, strides=strides, pads=pads, dilations=dilations, groups=groups)
+
+
+def groups_of(x: Value, weight: Value) -> int:
     """`weight` is [outputs, *kernel, inputs], and there are groups if `x` has more channels than that."""
-    channels, inputs = floats(x, rank=weight.rank).shape[-1], weight.shape[-1]
+    require(x.rank == weight.rank, f"the input must have rank {weight.rank}, and is {x.type}")
+    channels, inputs = x.shape[-1], weight.shape[-1]
     require(inputs and channels % inputs == 0, f"{channels} channels do not make groups of {inputs}")
-    pads = _pads(padding, x.shape[1:-1], weight.shape[1:-1], strides, dilations)
-    return ops.conv(
-        x, weight, bias, strides=strides, pads=pads, dilations=dilations, groups=channels // inputs
-    )
+    return channels // inputs
 
 
 def _conv_transpose(
@@ -51,20 +55,32 @@ def _conv_transpose(
     strides: Sequence[int],
     dilations: Sequence[int],
 ) -> Value:
+    crops = crops_of(floats(x, rank=weight.rank), weight, output_shape, padding, strides, dilations)
+    return ops.conv_transpose(x, weight, bias, strides=strides, crops=crops, dilations=dilations)
+
+
+def crops_of(
+    x: Value,
+    weight: Value,
+    output_shape: Value,
+    padding: str,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> list[tuple[int, int]]:
     """`padding` is that of the convolution that leads from `output_shape` to `x`."""
     shape = static_ints(output_shape, "the output shape")
     fault = f"the output shape {shape} does not fit the input {x.type}"
-    require(len(shape) == floats(x, rank=weight.rank).rank and min(shape) > 0, fault)
+    require(len(shape) == x.rank == weight.rank and min(shape) > 0, fault)
     require((shape[0], shape[-1]) == (x.shape[0], weight.shape[0]), fault)
     crops = []
     for axis, (before, after) in enumerate(
-        _pads(padding, shape[1:-1], weight.shape[1:-1], strides, dilations)
+        pads_of(padding, shape[1:-1], weight.shape[1:-1], strides, dilations)
     ):
         size, stride = shape[axis + 1], strides[axis]
         full = (x.shape[axis + 1] - 1) * stride + (weight.shape[axis + 1] - 1) * dilations[axis] + 1
         require(0 <= before + size + after - full < stride, fault)
         crops.append((before, full - before - size))
-    return ops.conv_transpose(x, weight, bias, strides=strides, crops=crops, dilations=dilations)
+    return crops
 
 
 @converts("CONV_2D")
@@ -169,6 +185,17 @@ def conv_3d_transpose(
     return activated(y, fused_activation_function)
 
 
+def pool_window(
+    x: Value, padding: str, kernel: Sequence[int], strides: Sequence[int]
+) -> tuple[Sequence[int], list[tuple[int, int]]]:
+    """The kernel and the pads."""
+    require(x.rank == 4, f"the input must have rank 4, and is {x.type}")
+    sizes = x.shape[1:3]
+    if padding == "SAME":  # at this length, every window already holds the whole axis
+        kernel = [min(taps, 2 * size - 1) for taps, size in zip(kernel, sizes, strict=True)]
+    return kernel, pads_of(padding, sizes, kernel, strides, (1, 1))
+
+
 def _pool(op: str, function: Callable[..., Value]) -> None:
     @converts(op)
     def convert(
@@ -181,11 +208,8 @@ def _pool(op: str, function: Callable[..., Value]) -> None:
         filter_width: int,
         fused_activation_function: str,
     ) -> Value:
-        sizes = floats(x, rank=4).shape[1:3]
-        kernel, strides = [filter_height, filter_width], [stride_h, stride_w]
-        if padding == "SAME":  # at this length, every window already holds the whole axis
-            kernel = [min(taps, 2 * size - 1) for taps, size in zip(kernel, sizes, strict=True)]
-        pads = _pads(padding, sizes, kernel, strides, (1, 1))
+        strides = [stride_h, stride_w]
+        kernel, pads = pool_window(floats(x), padding, (filter_height, filter_width), strides)
         return activated(function(x, kernel=kernel, strides=strides, pads=pads), fused_activation_function)
 
 

@@ -12,14 +12,16 @@ _ACTIVATION_RANGES = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1"
 
 
 def activated(x: Value, function: str) -> Value:
+    return x if function == "NONE" else ops.clamp(x, *activation_range(function))
+
+
+def activation_range(function: str) -> tuple[float, float]:
     """The schema also lists TANH and SIGN_BIT, which LiteRT's kernels skip or reject."""
-    if function == "NONE":
-        return x
     require(
-        function in _ACTIVATION_RANGES,
+        function in ("NONE", *_ACTIVATION_RANGES),
         f"a fused activation must be {', '.join(_ACTIVATION_RANGES)} or NONE, and is {function}",
     )
-    return ops.clamp(x, *_ACTIVATION_RANGES[function])
+    return _ACTIVATION_RANGES.get(function, (-float("inf"), float("inf")))
 
 
 def floats(x: Value, what: str = "the input", rank: int | None = None) -> Value:

@@ -1,6 +1,7 @@
 """RNNs, LSTMs and SVDF. As in LiteRT, their state starts at zero and lasts from one run to the next.
 
-The option `asymmetric_quantize_inputs` concerns only quantized weights.
+The option `asymmetric_quantize_inputs` concerns only quantized weights. `before_product` is no option of
+the file: with it, the converter for such weights rounds what they multiply.
 """
 
 import math
@@ -36,10 +37,13 @@ def _clip(bound: float) -> float:
 class _Layer:
     """A layer's operands by position. One that holds state is read and written through this."""
 
-    def __init__(self, given: Optionals, most: int, context: Context) -> None:
+    def __init__(
+        self, given: Optionals, most: int, context: Context, before_product: ops.Activation | None
+    ) -> None:
         require(len(given) <= most, f"it has {len(given)} inputs, and takes at most {most}")
         assert isinstance(context.node, TfliteNode)
         self.operands = [*(x and floats(x, "every input") for x in given), *[None] * (most - len(given))]
+        self.before_product = before_product
         self._context, self._kept = context, context.node.state_inputs
         require(
             not (self._kept and context.scope.depth),
@@ -101,7 +105,9 @@ def _rnn(
     weights = _joined(layer.needed(first, rank=2), extra)
     gate = ops.Gate(weights, layer.needed(first + 1), layer.needed(first + 2))
     hidden = layer.state(first + 3, x.shape[1], weights.shape[0])
-    outputs, hidden = ops.rnn(x, hidden, gate, _activation(function), backwards=backwards)
+    outputs, hidden = ops.rnn(
+        x, hidden, gate, _activation(function), backwards=backwards, before_product=layer.before_product
+    )
     layer.keep(first + 3, hidden)
     return outputs
 
@@ -111,9 +117,10 @@ def rnn(
     *operands: Value | None,
     fused_activation_function: str,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> Value:
-    layer = _Layer(operands, 5, context)
+    layer = _Layer(operands, 5, context, before_product)
     x = ops.unsqueeze(layer.needed(0, rank=2), [0])
     return ops.squeeze(_rnn(layer, x, 1, fused_activation_function), [0])
 
@@ -124,9 +131,10 @@ def sequence_rnn(
     time_major: bool,
     fused_activation_function: str,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> list[Value]:
-    layer = _Layer(operands, 5, context)
+    layer = _Layer(operands, 5, context, before_product)
     sequences = _Sequences.of(layer.needed(0), time_major)
     return sequences.outputs(_rnn(layer, sequences.forward, 1, fused_activation_function))
 
@@ -138,9 +146,10 @@ def bidirectional_rnn(
     fused_activation_function: str,
     merge_outputs: bool,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> list[Value]:
-    layer = _Layer(operands, 12, context)
+    layer = _Layer(operands, 12, context, before_product)
     extra, forward_extra, backward_extra = layer.operands[9:]
     sequences = _Sequences.of(layer.needed(0), time_major, extra, bool(forward_extra))
     return sequences.outputs(
@@ -182,6 +191,7 @@ def _cell(
         projection=layer.operands[first + 15],
         projection_bias=layer.operands[first + 16],
         projection_clip=_clip(proj_clip),
+        before_product=layer.before_product,
     )
 
 
@@ -203,11 +213,12 @@ def sequence_lstm(
     proj_clip: float,
     time_major: bool,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     diagonal_recurrent_tensors: bool,
     context: Context,
 ) -> list[Value]:
     """LiteRT tells diagonal recurrent weights by their rank."""
-    layer = _Layer(operands, 24, context)
+    layer = _Layer(operands, 24, context, before_product)
     sequences = _Sequences.of(layer.needed(0), time_major)
     weights = _cell(layer, 1, fused_activation_function, cell_clip, proj_clip, layer.operands[20:])
     return sequences.outputs(_lstm(layer, sequences.forward, weights, 18))
@@ -222,9 +233,10 @@ def bidirectional_lstm(
     merge_outputs: bool,
     time_major: bool,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> list[Value]:
-    layer = _Layer(operands, 48, context)
+    layer = _Layer(operands, 48, context, before_product)
     extra, forward_extras, backward_extras = layer.operands[39], layer.operands[40:44], layer.operands[44:]
     sequences = _Sequences.of(layer.needed(0), time_major, extra, any(forward_extras))
     settings = (fused_activation_function, cell_clip, proj_clip)
@@ -245,12 +257,13 @@ def lstm(
     proj_clip: float,
     kernel_type: str,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> list[Value]:
     if kernel_type == "BASIC":
-        return _basic_lstm(_Layer(operands, 5, context))
+        return _basic_lstm(_Layer(operands, 5, context, before_product))
     require(kernel_type == "FULL", f"the kernel must be FULL or BASIC, and is {kernel_type}")
-    layer = _Layer(operands, 24, context)
+    layer = _Layer(operands, 24, context, before_product)
     weights = _cell(layer, 1, fused_activation_function, cell_clip, proj_clip, layer.operands[20:])
     return [ops.squeeze(_lstm(layer, ops.unsqueeze(layer.needed(0, rank=2), [0]), weights, 18), [0])]
 
@@ -275,15 +288,16 @@ def svdf(
     rank: int,
     fused_activation_function: str,
     asymmetric_quantize_inputs: bool,
+    before_product: ops.Activation | None = None,
     context: Context,
 ) -> Value:
     """Each filter weighs its own last few responses, and `rank` filters add up to one unit."""
-    layer = _Layer(operands, 5, context)
+    layer = _Layer(operands, 5, context, before_product)
     x, over_features, over_time = (layer.needed(k, rank=2) for k in range(3))
     batch, (filters, memory) = x.shape[0], over_time.shape
     require(rank > 0 and filters % rank == 0, f"{filters} filters do not make units of rank {rank}")
     past = ops.reshape(layer.state(4, batch, filters * memory), (batch, filters, memory))
-    newest = ops.unsqueeze(ops.dense(x, over_features), [2])
+    newest = ops.unsqueeze(ops.dense(before_product(x) if before_product else x, over_features), [2])
     responses = ops.concat([ops.narrow(past, 2, 1, memory - 1), newest], 2)
     layer.keep(4, ops.reshape(responses, (batch, filters * memory)))
     y = ops.reduce_sum(ops.reshape(responses * over_time, (batch, filters // rank, rank * memory)), [2])

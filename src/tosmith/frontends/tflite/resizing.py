@@ -10,7 +10,7 @@ from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Level, Value, constant
 
 
-def _sizes(x: Value, size: Value) -> list[int]:
+def checked_sizes(x: Value, size: Value) -> list[int]:
     sizes = static_ints(size, "the size")
     require(x.rank == 4, f"the input must have rank 4, and is {x.type}")
     require(len(sizes) == 2 and min(sizes) > 0, f"the size must be a height and a width, and is {sizes}")
@@ -18,16 +18,20 @@ def _sizes(x: Value, size: Value) -> list[int]:
     return sizes
 
 
+def bilinear_coordinates(align_corners: bool = False, half_pixel_centers: bool = False) -> str:
+    require(
+        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers exclude each other"
+    )
+    return "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+
+
 @converts("RESIZE_BILINEAR")
 def resize_bilinear(
     x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Value:
-    require(
-        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers exclude each other"
-    )
-    coordinates = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+    coordinates = bilinear_coordinates(align_corners, half_pixel_centers)
     return ops.resize(
-        floats(x), (1, 2), _sizes(x, size), mode="linear", coordinates=coordinates, by_step=True
+        floats(x), (1, 2), checked_sizes(x, size), mode="linear", coordinates=coordinates, by_step=True
     )
 
 
@@ -35,7 +39,7 @@ def resize_bilinear(
 def resize_nearest_neighbor(
     x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Value:
-    sizes = _sizes(x, size)
+    sizes = checked_sizes(x, size)
     if align_corners and half_pixel_centers:
         for axis, count in enumerate(sizes, 1):
             x = ops.gather(x, _aligned_centers(x.shape[axis], count), axis)
