@@ -14,6 +14,7 @@ from tosmith.quantize.calibration import Probe, Sample
 from tosmith.quantize.grids import Grid
 from tosmith.quantize.report import LayerNoise
 from tosmith.quantize.stages import Stage
+from tosmith.quantize.weights import has_weights
 
 _LEAST_OWN_SNR_DB = 30.0  # int8 gives a well-behaved tensor 35 to 45
 _MOST_RAISED = 5
@@ -21,21 +22,18 @@ _MOST_RAISED = 5
 
 @dataclass
 class Energies:
-    """Sums of squares, over all samples."""
+    """Sums of squares over all samples: of a tensor, and of its error from each cause."""
 
     signal: float = 0.0
     total: float = 0.0
     rounding: float = 0.0
     weights: float = 0.0
+    input_rounding: float = 0.0
 
     def decibels(self, noise: float) -> float:
-        return (
-            10 * math.log10(self.signal / noise)
-            if self.signal and noise
-            else -math.inf
-            if noise
-            else math.inf
-        )
+        if not noise:
+            return math.inf
+        return 10 * math.log10(self.signal / noise) if self.signal else -math.inf
 
 
 def measure(
@@ -47,26 +45,30 @@ def measure(
     engine: str,
 ) -> dict[Value, Energies]:
     """For each quantized tensor and float output of the float `graph`, whose interface `inputs` is."""
-    moved = {stage.output for stage in built.weights if stage.keeps_grid}
+    sources: dict[Value, Value] = {}  # of tensors that were only moved, and not rounded again
+    for stage in built.weights:
+        if stage.keeps_grid:
+            sources[stage.output] = sources.get(stage.head.input, stage.head.input)
     actual = {y: built.graph.outputs[name] for name, y in graph.outputs.items() if y in grids}
-    actual |= {x: q for x, q in built.stored.items() if x not in moved}
+    actual |= {x: stored for x, stored in built.stored.items() if x not in sources}
+    if not actual:
+        return {}
+    weighted = [stage for stage in built.weights if has_weights(stage)]
+    with_rounded_inputs = {
+        stage.output: stage.call({x: grids[x].dequantize(grids[x].quantize(x)) for x in stage.inputs})[0]
+        for stage in weighted
+    }
     with_rounded_weights = {
         stage.output: stage.call({x: ops.evaluated(new) for x, new in constants.items()})[0]
         for stage, constants in built.weights.items()
-        if constants and stage.output in actual
+        if constants
     }
-    if not actual:
-        return {}
-    in_floats = Probe(graph, inputs, [*actual, *with_rounded_weights.values()], engine)
-    edges = built.inputs
-    in_integers = Probe(built.graph, edges, actual.values(), engine)
+    variants = [*with_rounded_inputs.values(), *with_rounded_weights.values()]
+    in_floats = Probe(graph, inputs, [*actual, *variants], engine)
+    in_integers = Probe(built.graph, built.inputs, actual.values(), engine)
     energies = {value: Energies() for value in actual}
     for sample in samples:
-        exact = in_floats(sample)
-        given = {
-            name: x if edges[name].quantization else x.astype(edges[name].dtype) for name, x in sample.items()
-        }
-        noisy = in_integers(given)
+        exact, noisy = in_floats(sample), in_integers(_as_taken(sample, built.inputs))
         for value, sums in energies.items():
             want, got, grid = exact[value], noisy[actual[value]], grids[value]
             sums.signal += _energy(want)
@@ -74,7 +76,20 @@ def measure(
             sums.rounding += _energy(grid.nearest(want) - want)
             if value in with_rounded_weights:
                 sums.weights += _energy(exact[with_rounded_weights[value]] - want)
+            if value in with_rounded_inputs:
+                sums.input_rounding += _energy(exact[with_rounded_inputs[value]] - want)
+    # One loud channel hides that the others have drowned, until a layer weighs them.
+    for stage in weighted:
+        source, seen = energies[sources.get(stage.head.input, stage.head.input)], energies[stage.output]
+        if seen.signal:
+            source.rounding = max(source.rounding, source.signal * seen.input_rounding / seen.signal)
     return energies
+
+
+def _as_taken(sample: Sample, specs: Mapping[str, TensorSpec]) -> Sample:
+    return {
+        name: x if specs[name].quantization else x.astype(specs[name].dtype) for name, x in sample.items()
+    }
 
 
 def _energy(x: Array) -> float:

@@ -89,8 +89,10 @@ def quantize(
     outputs = {
         name: energies[y].decibels(energies[y].total) for name, y in graph.outputs.items() if y in energies
     }
-    in_float = {stage.layer: reason for stage, reason in built.in_float.items()}
+    in_float = {layer: reason for stage, reason in built.in_float.items() for layer in stage.layers}
     float_layers = [FloatLayer(layer.name, layer.op, reason) for layer, reason in in_float.items()]
+    state = [name for name, variable in graph.variables.items() if variable.before.dtype.is_float]
+    float_layers += [FloatLayer(name, "variable", "state is kept in float between runs") for name in state]
     warnings = range_warnings(graph, built.weights, extents, grids)
     return result, Report(len(samples), outputs, layers, float_layers, warnings, *noise.advice(layers))
 

@@ -13,8 +13,8 @@ class LayerNoise:
     dtype: str
     snr_db: float  # in the integer model, so with the noise of all layers before it
     own_snr_db: float  # if it alone were quantized
-    rounding_snr_db: float  # the part of its own noise that comes from rounding its result
-    weights_snr_db: float  # and the part that comes from rounding its weights
+    rounding_snr_db: float  # from rounding its result, there or in the next layer with weights
+    weights_snr_db: float  # from rounding its weights
 
 
 @dataclass(frozen=True)

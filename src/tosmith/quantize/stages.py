@@ -108,7 +108,8 @@ def _unary_chain(first: Node, readers: Readers, taken: set[Node]) -> list[Node]:
     known = _varying(first)
     if len(known) != 1 or not _is_pointwise(first, known):
         return []
-    reached, values = [], list(known)
+    reached: list[Node] = []
+    values = list(known)
     for value in values:
         for node in readers[value]:
             is_new = node is not None and node not in taken and node.output not in known

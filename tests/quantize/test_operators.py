@@ -1,0 +1,161 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import arm
+from support.quantizing import classifier, errors, images, is_integer_only, network, normal, quantized, snr
+
+import tosmith
+
+BODIES = {
+    "convolution": "c = Conv<pads=[1,1,1,1]>(x, w, b) y = Relu(c)",
+    "transposed": "y = ConvTranspose<strides=[2,2]>(x, w, b)",
+    "residual": "c = Conv<pads=[1,1,1,1]>(x, w) s = Add(c, x) y = PRelu(s, channel)",
+    "gate": "p = GlobalAveragePool(x) s = Sigmoid(p) y = Mul(x, s)",
+    "constants": "m = Mul(x, channel) y = Sub(channel, m)",
+    "pools": "m = MaxPool<kernel_shape=[2,2]>(x) y = AveragePool<kernel_shape=[3,3]>(m)",
+    "resize": 'y = Resize<mode="linear">(x, , twice)',
+    "attention": "t = Transpose<perm=[0,1,3,2]>(x) m = MatMul(x, t) s = Softmax(m) y = MatMul(s, x)",
+    "dense": "m = MatMul(x, matrix) y = Gelu(m)",
+    "weights first": "y = MatMul(matrix, x)",
+    "concat": "t = Tanh(x) y = Concat<axis=1>(x, t, token)",
+    "far padding": "y = Pad(x, pads, nine)",
+    "shared chain": "s = Sigmoid(x) m = Mul(x, s) c = Conv<pads=[1,1,1,1]>(s, w) y = Add(m, c)",
+}
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+@pytest.mark.parametrize("name", BODIES)
+def test_layers_become_integers_and_stay_close(rng, name, activations):
+    source = network(
+        BODIES[name],
+        w=normal(rng, 4, 4, 3, 3, scale=0.2),
+        b=normal(rng, 4),
+        channel=normal(rng, 4, 1, 1),
+        matrix=normal(rng, 8, 8),
+        token=normal(rng, 1, 1, 8, 8),
+        twice=np.float32([1, 1, 2, 2]),
+        pads=np.int64([0, 0, 1, 1] * 2),
+        nine=np.float32(9),
+    )
+    samples = images(rng, 4)
+    model, report = quantized(source, samples, activations=activations)
+    assert (report.float_layers, is_integer_only(model)) == ([], True)
+    assert model.inputs["x"].dtype == model.outputs["y"].dtype == activations
+    measured = snr(source, model, samples)
+    assert measured > {"int8": 28, "int16": 40}[activations]
+    assert report.outputs["y"] == pytest.approx(measured, abs=0.5)
+
+
+def test_a_chain_of_unary_layers_is_one_table(rng):
+    source = network("s = Softplus(x) t = Tanh(s) y = Mul(x, t)")
+    model, _ = quantized(source, samples := images(rng))
+    assert [node.op.name for node in model._legal.nodes] == ["TABLE"]
+    assert snr(source, model, samples) > 30
+
+
+def test_moves_and_max_pools_keep_their_input_scale(rng):
+    source = network("m = MaxPool<kernel_shape=[2,2]>(x) t = Transpose(m) y = Flatten(t)")
+    model, _ = quantized(source, images(rng))
+    assert model.outputs["y"].quantization == model.inputs["x"].quantization
+
+
+def test_each_channel_of_the_weights_has_its_own_scale(rng):
+    sizes = np.float32([1e-3, 1, 1e-2, 0.1]).reshape(4, 1, 1, 1)
+    source = network("y = Conv(x, w)", w=normal(rng, 4, 4, 1, 1) * sizes)
+    model, _ = quantized(source, samples := images(rng), activations="int16")
+    want, error = errors(source, model, samples)
+    assert np.abs(error[:, :, 2]).max() < 0.03 * np.abs(want[:, :, 2]).max()
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+@pytest.mark.parametrize("size", [0, 1e-30, 1e-9])
+def test_a_dead_channel_keeps_its_bias(rng, size, activations):
+    weight = normal(rng, 3, 4, 1, 1)
+    weight[:2] *= size
+    source = network("y = Conv(x, w, b)", w=weight, b=np.float32([3, 0, -1]))
+    model, _ = quantized(source, samples := images(rng), activations=activations)
+    assert is_integer_only(model)
+    assert (
+        np.abs(errors(source, model, samples)[1][:, :, :2]).max() <= model.outputs["y"].quantization.scale[0]
+    )
+
+
+@pytest.mark.parametrize("body", ["y = Conv(x, w)", "f = Flatten(x) y = Gemm<transB=1>(f, row, b)"])
+def test_the_bias_takes_up_the_mean_error_of_the_weights(rng, body):
+    weight = np.full((1, 4, 8, 8), 0.4 / 127, np.float32)  # all but one round to 0
+    weight.flat[0] = 1
+    source = network(body, w=weight, row=weight.reshape(1, -1), b=np.float32([0.5]))
+    samples = [{"x": sample["x"] + 2} for sample in images(rng)]
+    assert abs(errors(source, quantized(source, samples)[0], samples)[1].mean()) < 0.05  # else 1.6
+
+
+@pytest.mark.parametrize("io", ["integer", "float"])
+@pytest.mark.parametrize(("name", "dtype"), [("float16", np.float16), ("double", np.float64)])
+def test_other_float_types_are_quantized_too(rng, name, dtype, io):
+    source = network(
+        "m = MatMul(x, w) y = Tanh(m)",
+        f"{name}[4,8] x",
+        f"{name}[] y",
+        w=normal(rng, 8, 8, scale=0.3).astype(dtype),
+    )
+    samples = [{"x": normal(rng, 4, 8).astype(dtype)} for _ in range(4)]
+    model, report = quantized(source, samples, io=io)
+    assert (report.float_layers, model.outputs["y"].dtype) == ([], dtype if io == "float" else np.int8)
+    assert snr(source, model, samples) > 30
+
+
+def test_integer_inputs_and_outputs_stay_as_they_are(rng):
+    source = network(
+        "f = Cast<to=1>(x) m = Mul(f, k) e = Gather(table, index) y = Add(m, e) best = ArgMax<axis=1>(y)",
+        "uint8[2,6] x, int64[2] index",
+        "float[] y, int64[] best",
+        k=np.float32(1 / 64),
+        table=normal(rng, 5, 6),
+    )
+    samples = [
+        {"x": rng.integers(0, 256, (2, 6), np.uint8), "index": rng.integers(0, 5, 2)} for _ in range(8)
+    ]
+    model, report = quantized(source, samples, io="float")
+    assert [str(spec.dtype) for spec in (*model.inputs.values(), model.outputs["best"])] == [
+        "uint8",
+        "int64",
+        "int64",
+    ]
+    assert report.float_layers == []
+    assert snr(source, model, samples) > 35
+
+
+def test_what_has_no_integer_form_stays_float_and_is_named(rng):
+    source = network(
+        "m = MatMul(x, w) masked = Add(m, mask) s = Softmax(masked) n = ReduceProd(s, axes) y = Tanh(n)",
+        w=normal(rng, 8, 8, scale=0.3),
+        mask=np.float32([0] * 7 + [-np.inf]),
+        axes=np.int64([1]),
+    )
+    model, report = quantized(source, samples := images(rng))
+    reasons = {layer.name: layer.reason for layer in report.float_layers}
+    assert list(reasons) == ["m", "masked", "s", "n"]
+    assert "infinity" in reasons["masked"]
+    assert snr(source, model, samples) > 25
+
+
+@pytest.mark.parametrize("settings", [{}, {"activations": "int16"}, {"int16": ["d"], "keep_float": ["g"]}])
+def test_arms_tools_take_the_file_and_give_the_same_integers(rng, tmp_path, settings):
+    model, _ = quantized(classifier(rng), images(rng), **settings)
+    model.save(path := tmp_path / "net.tosa")
+    assert ("f32" in arm.validate(path)) == ("keep_float" in settings)
+    saved = tosmith.load(path)
+    assert (dict(saved.inputs), dict(saved.outputs)) == (dict(model.inputs), dict(model.outputs))
+    x = rng.integers(-128, 128, (1, 4, 8, 8)).astype(model.inputs["x"].dtype)
+    got = tosmith.compile(saved, engine="reference").run({"x": x})["y"]
+    np.testing.assert_array_equal(got, arm.run_reference_model(path, [x])[0])
+
+
+def test_vela_compiles_a_classifier_with_its_softmax_for_ethos_u55(rng, tmp_path):
+    quantized(classifier(rng), images(rng))[0].save(tmp_path / "net.tosa")
+    vela = [sys.executable, "-m", "ethosu.vela", "--accelerator-config", "ethos-u55-128", "net.tosa"]
+    done = subprocess.run(vela, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "CPU operators = 0" in done.stdout
