@@ -28,7 +28,8 @@ def verify(
             min=0,
             help="The largest error allowed in a float tensor, as a share of its largest value. "
             "By default it suits the element type: 1e-4 for float32, and up to ten times that "
-            "where the source itself is sensitive to rounding.",
+            "where the source itself is sensitive to rounding. "
+            "If an output is quantized, T counts its steps.",
         ),
     ] = None,
     mean: options.Mean = None,
@@ -41,12 +42,14 @@ def verify(
     start_at: options.StartAt = None,
     end_at: options.EndAt = None,
     signature: options.Signature = None,
+    rounding: options.Rounding = options.RoundingMode.SOURCE,
     json: options.Json = False,
 ) -> None:
     """Compare a conversion with the source's own runtime.
 
     Runs both on random inputs, or on --input files. Integers must be equal, and NaN and infinity must
     stand in the same places. On a difference, names the first source layer that diverges and exits with 1.
+    A quantized model against its float source passes at a signal-to-noise ratio of 6 dB.
 
     \b
     Examples:
@@ -57,10 +60,10 @@ def verify(
     from tosmith.verify import Verifier
 
     pictures = options.picture_options(mean, std, channels, crop)
-    verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at, signature))
+    verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at, signature, rounding))
     console.note(*verifier.notes)
     arrays = None
-    if inputs or mean or std:
+    if inputs or pictures.changes_pictures:
         given = read_inputs(inputs or [], verifier.model, pictures)
         console.note(*given.notes)
         arrays = [given.arrays]
@@ -69,7 +72,8 @@ def verify(
     )
     console.note(*report.notes)
     if json:
-        console.document({"passed": report.passed, **asdict(report)})
+        outputs = [{**asdict(y), "steps": y.steps} for y in report.outputs]
+        console.document({"passed": report.passed, **asdict(report), "outputs": outputs})
     else:
         _show(report)
     if not report.passed:

@@ -16,23 +16,35 @@ _NOISE = 4 * float(np.finfo(np.float32).eps)
 # a multiple of that movement, but never by more than a multiple of the tolerance.
 _TIMES_MOVEMENT = 20
 _MOST_LENIENCE = 10
+# Each layer that may round the other way can add a step, up to this share of a tensor's range.
+_SHARE_AFTER_ROUNDING = 0.1
+_STEPS_AT_ANY_RANGE = 2
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A float may be off by `relative` × its tensor's largest finite value, or by `absolute`."""
+    """A float may be off by `relative` × its tensor's largest finite value, or by `absolute`.
+
+    A quantized tensor may be off by `steps`. If they are `capped`, `relative` limits them too.
+    """
 
     relative: float
     absolute: float = 0.0
     lenient: bool = False  # towards tensors that the source itself computes unsteadily
+    steps: float = 0.0
+    capped: bool = False
+    rounds: bool = False  # the model has quantizing layers, so its narrow integers count as quantized
 
     def __post_init__(self) -> None:
-        if not 0 <= self.relative < math.inf:
-            raise InputError(f"the tolerance must be finite and not negative, and is {self.relative}")
+        for limit in (self.relative, self.steps):
+            if not 0 <= limit < math.inf:
+                raise InputError(f"the tolerance must be finite and not negative, and is {limit}")
 
     @staticmethod
-    def suited_to(graph: Graph) -> "Tolerance":
-        """By the coarsest float type that the graph computes in."""
+    def suited_to(graph: Graph, roundings: int = 0) -> "Tolerance":
+        """By the coarsest float type of the graph, or by the number of ONNX layers that quantize."""
+        if roundings:
+            return Tolerance(_SHARE_AFTER_ROUNDING, _NOISE, steps=roundings, capped=True, rounds=True)
         dtypes = {y.dtype for node in graph.walk() for y in node.outputs}
         coarser = [_COARSER_TOLERANCES[dtype] for dtype in dtypes if dtype in _COARSER_TOLERANCES]
         return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE, lenient=True)
@@ -40,6 +52,11 @@ class Tolerance:
     def allowed(self, scale: float, movement: float) -> float:
         usual = self.relative * scale
         return max(usual, self.absolute, min(_TIMES_MOVEMENT * movement, _MOST_LENIENCE * usual))
+
+    def allowed_steps(self, size: float) -> float:
+        """For a tensor that is `size` steps large."""
+        cap = max(_STEPS_AT_ANY_RANGE, round(self.relative * size))
+        return min(self.steps, cap) if self.capped else self.steps
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,13 @@ class Difference:
     allowed: float
     scale: float
     mismatch: str | None = None  # a difference that has no size: of type, shape, or where NaN stands
+    step: float | None = None  # of a quantized tensor, in the units of `error`
+    snr_db: float | None = None  # of a quantized model against its float source
+    least_snr_db: float | None = None  # which passes, whatever the `error`
+
+    @property
+    def steps(self) -> float | None:
+        return self.error / self.step if self.step else None
 
     @property
     def severity(self) -> tuple[bool, float]:
@@ -62,13 +86,27 @@ class Difference:
             return self.mismatch
         if not self.error:
             return "equal"
-        return (
-            f"off by up to {self.error:.3g} on values up to {self.scale:.3g}; {self.allowed:.3g} is allowed"
-        )
+        if self.step:
+            steps = f"{self.steps:,.1f}".removesuffix(".0")
+            found = f"off by up to {steps} step{'' if steps == '1' else 's'}"
+            rule = f"{self.allowed / self.step:,.1f}".removesuffix(".0") + " allowed"
+        else:
+            found = f"off by up to {self.error:.3g} on values up to {self.scale:.3g}"
+            rule = f"{self.allowed:.3g} is allowed"
+        if self.snr_db is not None:
+            found += f", signal-to-noise {self.snr_db:.1f} dB"
+        if self.least_snr_db is not None:
+            rule = f"{self.least_snr_db:g} dB {'or one step ' if self.step else ''}passes"
+        return f"{found}; {rule}"
 
 
 def compare(
-    name: str, got: Array, want: Array, tolerance: Tolerance, nudged: Array | None = None
+    name: str,
+    got: Array,
+    want: Array,
+    tolerance: Tolerance,
+    nudged: Array | None = None,
+    step: float | None = None,
 ) -> Difference:
     """`nudged` is what the source gives when its inputs change by a few rounding steps."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
@@ -79,6 +117,10 @@ def compare(
     scale = float(np.abs(b[np.isfinite(b)]).max(initial=0))
     movement = 0.0 if nudged is None or nudged.shape != want.shape else _distance(nudged, want)
     allowed = tolerance.allowed(scale, movement) if is_float else 0.0
+    if step:
+        # An integer's distance from its zero point is unknown, so its spread stands for its size.
+        size = scale if is_float else float(np.ptp(b)) if b.size else 0.0
+        allowed = tolerance.allowed_steps(size / step) * step + (_NOISE * scale if is_float else 0)
     finite = np.isfinite(a) & np.isfinite(b)
     misplaced = np.flatnonzero(~(finite | (a == b) | (np.isnan(a) & np.isnan(b))))
     if misplaced.size:
@@ -90,8 +132,8 @@ def compare(
         )
         return Difference(name, False, math.inf, allowed, scale, mismatch)
     error = _distance(a, b)
-    passed = error <= allowed if is_float else np.array_equal(got, want)
-    return Difference(name, passed, error, allowed, scale)
+    passed = error <= allowed if is_float or step else np.array_equal(got, want)
+    return Difference(name, passed, error, allowed, scale, step=step)
 
 
 def _distance(a: Array, b: Array) -> float:

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from tosmith.errors import TosmithError
 from tosmith.frontends.source import SourceNode
-from tosmith.ir import Array, Graph, Layer, Level, Shape, TensorSpec, Value, Witness
+from tosmith.ir import Array, Graph, Layer, Level, Quantization, Shape, TensorSpec, Value, Witness
 from tosmith.model import Model
+from tosmith.model.carrier import real_values
 from tosmith.verify.comparison import Tolerance, compare
 from tosmith.verify.report import Divergence
 from tosmith.verify.runtimes import Arrays, Part, Runtime
 from tosmith.verify.samples import nudge
+from tosmith.verify.steps import step_of
 
 # For each source tensor, the values that may hold it. It agrees if one of them does.
 Candidates = Mapping[str, Sequence[Witness]]
@@ -70,7 +72,8 @@ def first_divergence(
     for node in runtime.part.layers:
         for name in (name for name in node.outputs if name is not None and name in candidates):
             arrays = [_as_in_source(ours[keys[witness.value]], witness) for witness in candidates[name]]
-            differences = [compare(name, x, theirs[name], tolerance, nudged.get(name)) for x in arrays]
+            step = step_of(candidates[name][0].value, candidates[name][0].spec, tolerance.rounds)
+            differences = [compare(name, x, theirs[name], tolerance, nudged.get(name), step) for x in arrays]
             closest = min(differences, key=lambda difference: difference.severity)
             if not closest.passed:
                 return Divergence(node.layer, closest, _unchecked_before(node, runtime.part, candidates))
@@ -80,9 +83,24 @@ def first_divergence(
     )
 
 
+def _standing_for_floats(witness: Witness) -> Quantization | None:
+    """Where the source dequantizes a tensor, the converted model may keep its integers."""
+    return (
+        witness.spec.quantization
+        if witness.value.dtype.is_integer and witness.spec.dtype.kind == "f"
+        else None
+    )
+
+
 def _as_in_source(array: Array, witness: Witness) -> Array:
+    array = array.astype(int) + witness.offset if witness.offset else array
+    if quantization := _standing_for_floats(witness):
+        array = (array.astype(int) - quantization.zero_point[0]) * quantization.scale[0]
     ordered = array if witness.perms is None else array.transpose(witness.perms)
-    return ordered.reshape(witness.spec.shape).astype(witness.spec.dtype, copy=False)
+    shaped = ordered.reshape(witness.spec.shape)
+    if witness.spec.dtype.kind == "f":
+        shaped = real_values(shaped, witness.spec)
+    return shaped.astype(witness.spec.dtype, copy=False)
 
 
 def _unchecked_before(node: SourceNode, part: Part, checked: Container[str]) -> list[Layer]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tosmith.ir import Array, DType, TensorSpec, tosa
 from tosmith.model import Model
+from tosmith.model.carrier import real_values
 from tosmith.verify.runtimes import Arrays, InputsRefused, Runtime
 
 
@@ -50,6 +51,12 @@ def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple
     if first_trial is None:
         raise refusals[0]
     return first_trial
+
+
+def representable(source: TensorSpec, quantized: TensorSpec, rng: np.random.Generator) -> Array:
+    """A random input for a float source, from the values that its quantized form can take."""
+    stored = _draw(rng, quantized, _RANGES[-1], nonzero=False)
+    return real_values(stored, quantized).astype(source.dtype)
 
 
 def nudge(samples: Sequence[Arrays]) -> list[Arrays]:

@@ -5,21 +5,34 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tosmith.errors import InputError, TosmithError
-from tosmith.ir import TensorSpec
+from tosmith.frontends.context import Rounding
+from tosmith.ir import TensorSpec, tosa
 from tosmith.model import Model, compile, load
+from tosmith.model.carrier import quantized, real_values, stands_for_integers
 from tosmith.model.loading import is_tosa, read_source
 from tosmith.verify.comparison import Difference, Tolerance, compare
 from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
+from tosmith.verify.noise import compare_quantized
 from tosmith.verify.report import Divergence, Report
 from tosmith.verify.runtimes import Arrays, Part, Runtime
-from tosmith.verify.samples import nudge, random_trial
+from tosmith.verify.samples import nudge, random_trial, representable
+from tosmith.verify.steps import count_roundings, step_of
+
+_UNLIKE_CALIBRATION = (
+    "random inputs are unlike the data that the model was calibrated on, and may overstate its noise; "
+    "give real data with --input"
+)
+_NOISE_EVERYWHERE = "every quantized layer adds noise; `tosmith quantize` lists how much"
 
 
 class Verifier:
     """Checks `converted`, a .tosa file, or else a fresh conversion. The rest is as for `tosmith.load`.
 
-    `model` is the fresh conversion, whose inputs `check` takes.
+    `model` is the fresh conversion, whose inputs `check` takes. `converted` may be a quantized form of a
+    float source.
     """
 
     def __init__(
@@ -31,6 +44,7 @@ class Verifier:
         start_at: Iterable[str] | None = None,
         end_at: Iterable[str] | None = None,
         signature: str | None = None,
+        rounding: Rounding = "source",
     ) -> None:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
@@ -45,7 +59,12 @@ class Verifier:
             if name in graph.inputs and not graph.tensor(name).static_type and not (shapes or start_at)
         }
         self.model = load(
-            source, shapes=shapes or remembered, start_at=start_at, end_at=end_at, signature=signature
+            source,
+            shapes=shapes or remembered,
+            start_at=start_at,
+            end_at=end_at,
+            signature=signature,
+            rounding=rounding,
         )
         self.notes = list(self.model.notes)
         self._checked = saved or self.model
@@ -55,6 +74,11 @@ class Verifier:
         self._runs = 2 if self.model._graph.variables else 1
         part = Part(source, graph, self.model.inputs, list(self.model.outputs))
         self._runtime = Runtime(part, self._runs if self.model._graph.variables else None)
+        self._roundings = count_roundings(part.layers)
+        is_float = not self._roundings and not any(
+            x.quantization and not x.read for x in graph.tensors.values()
+        )
+        self._is_quantized_form = is_float and _is_quantized_form(self._checked, self.model)
 
     def check(
         self,
@@ -66,23 +90,29 @@ class Verifier:
         engine: str = "cpu",
         threads: int = 1,
     ) -> Report:
-        """On `inputs`, or else on random `samples`. A model with state is reset, and run twice, for each."""
+        """On `inputs`, or else on random `samples`. A model with state is reset, and run twice, for each.
+
+        `tolerance` counts steps if an output is quantized, and else is a share of a tensor's largest value.
+        """
         if (samples if inputs is None else len(inputs)) < 1:
             raise InputError("verify needs at least one sample")
-        limit = Tolerance.suited_to(self.model._graph) if tolerance is None else Tolerance(tolerance)
-        if inputs is None:
-            inputs, expected = random_trial(self.model, self._runtime, samples, seed)
+        steps = self._output_steps(self.model)
+        limit = self._limit(tolerance, in_steps=any(steps.values()))
+        if is_random := inputs is None:
+            inputs, expected = self._random_trial(samples, seed)
         else:
-            expected = []
+            inputs, expected = [self._as_source_takes(sample) for sample in inputs or ()], []
         inputs = [sample for sample in inputs for _ in range(self._runs)]
         if len(expected) != len(inputs):
             expected = self._runtime.run(inputs, list(self.model.outputs))
         results = list(self._run(self._checked, inputs, engine, threads))
+        if self._is_quantized_form:
+            return self._noise_report(results, expected, tolerance, is_random)
 
         def differences_given(nudged: Sequence[Arrays]) -> list[list[Difference]]:
             names = self._output_names.items()
             return [
-                [compare(name, got[own], want[name], limit, moved[name]) for name, own in names]
+                [compare(name, got[own], want[name], limit, moved[name], steps[name]) for name, own in names]
                 for got, want, moved in zip(results, expected, nudged, strict=True)
             ]
 
@@ -102,6 +132,55 @@ class Verifier:
             return replace(report, divergence=self._locate(history, limit, engine, threads))
         except TosmithError as error:
             return replace(report, unlocated=str(error))
+
+    def _limit(self, tolerance: float | None, in_steps: bool) -> Tolerance:
+        if tolerance is None:
+            return Tolerance.suited_to(self.model._graph, self._roundings)
+        if in_steps:
+            return replace(
+                Tolerance.suited_to(self.model._graph, self._roundings), steps=tolerance, capped=False
+            )
+        return Tolerance(tolerance)
+
+    def _output_steps(self, model: Model) -> dict[str, float | None]:
+        values = model._graph.outputs
+        return {
+            name: step_of(values[name], spec, self._roundings > 0) if name in values else None
+            for name, spec in model.outputs.items()
+        }
+
+    def _as_source_takes(self, sample: Arrays) -> Arrays:
+        specs = self.model.inputs
+        return {
+            name: quantized(name, x, specs[name])
+            if name in specs and stands_for_integers(x, specs[name])
+            else x
+            for name, x in sample.items()
+        }
+
+    def _random_trial(self, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
+        samples, expected = random_trial(self.model, self._runtime, count, seed)
+        pairs = {a: (self.model.inputs[a], self._checked.inputs[b]) for a, b in self._input_names.items()}
+        narrowed = {name: pair for name, pair in pairs.items() if _stands_for(*pair)}
+        if not narrowed:
+            return samples, expected
+        rng = np.random.default_rng(seed)
+        return [
+            {**x, **{name: representable(*pair, rng) for name, pair in narrowed.items()}} for x in samples
+        ], []
+
+    def _noise_report(
+        self, results: Sequence[Arrays], expected: Sequence[Arrays], tolerance: float | None, is_random: bool
+    ) -> Report:
+        steps, outputs = self._output_steps(self._checked), []
+        for name, own in self._output_names.items():
+            spec, got, step = self._checked.outputs[own], [result[own] for result in results], steps[own]
+            if spec.quantization and _stands_for(self.model.outputs[name], spec):
+                got, step = [real_values(y, spec) for y in got], max(spec.quantization.scale)
+            outputs.append(compare_quantized(name, got, [want[name] for want in expected], step, tolerance))
+        notes = [_UNLIKE_CALIBRATION] if is_random else []
+        report = Report(self._runtime.name, len(results) // self._runs, outputs, notes)
+        return report if report.passed else replace(report, unlocated=_NOISE_EVERYWHERE)
 
     def _run(self, model: Model, samples: Sequence[Arrays], engine: str, threads: int) -> Iterator[Arrays]:
         session = compile(model, engine, threads)
@@ -123,13 +202,33 @@ class Verifier:
         return first_divergence(graph, candidates, self._runtime, samples, run, checked.inputs, limit)
 
 
+def _stands_for(source: TensorSpec, converted: TensorSpec) -> bool:
+    return source.dtype.kind == "f" and converted.quantization is not None
+
+
+def _fits(source: TensorSpec, converted: TensorSpec) -> bool:
+    return source.shape == converted.shape and (
+        source.dtype == converted.dtype or _stands_for(source, converted)
+    )
+
+
+def _is_quantized_form(converted: Model, source: Model) -> bool:
+    def has_scales(model: Model) -> bool:
+        return any(spec.quantization for spec in (*model.inputs.values(), *model.outputs.values()))
+
+    def rescales(model: Model) -> bool:
+        return any(node.op in (tosa.RESCALE, tosa.TABLE) for node in model._legal.walk())
+
+    return any(has(converted) and not has(source) for has in (has_scales, rescales))
+
+
 def _paired(
     side: str, source: Mapping[str, TensorSpec], converted: Mapping[str, TensorSpec], notes: list[str]
 ) -> dict[str, str]:
     """The converted model's name for each of the source's. Another tool's file may have its own names."""
     by_name = source.keys() == converted.keys()
     pairs = dict(zip(source, source if by_name else converted, strict=False))
-    if len(source) != len(converted) or any(str(source[a]) != str(converted[b]) for a, b in pairs.items()):
+    if len(source) != len(converted) or not all(_fits(source[a], converted[b]) for a, b in pairs.items()):
         ours, theirs = (", ".join(f"{n!r} ({spec})" for n, spec in s.items()) for s in (converted, source))
         raise InputError(
             f"the converted model's {side} are {ours}, and the source's are {theirs}\n"
