@@ -62,7 +62,8 @@ def scaled(
     twice = twice and bool(shift.max() > 31)
 
     spare = np.minimum(np.frexp(multiplier & -multiplier)[1] - 1, shift).clip(0)  # trailing zero bits
-    if not twice and size * int((multiplier >> spare).max()) < _ROOMY and (shift - spare).max() <= 30:
+    is_small = x.dtype is not DType.INT48 and size * int((multiplier >> spare).max()) < _ROOMY
+    if not twice and is_small and (shift - spare).max() <= 30:
         return shifted_down(times(x, multiplier >> spare), shift - spare)
     left = np.maximum(31 - shift, 0)
     if x.dtype is DType.INT48 or size << int(left.max()) >= _ROOMY * 2 or shift.max() > 60:
