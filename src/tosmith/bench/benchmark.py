@@ -50,8 +50,7 @@ def benchmark(
         )
     if by_kernel and engine != "cpu":
         raise InputError(f"only the cpu engine has kernels to profile, and this is the {engine} engine")
-    rng = np.random.default_rng(0)
-    feeds = inputs or {name: _random(rng, spec) for name, spec in model.inputs.items()}
+    feeds = inputs or random_inputs(model)
     session = compile(model, engine, threads)
     notes: list[str] = []
     peers = installed_peers(peers_on, feeds, threads, notes) if peers_on else {}
@@ -62,6 +61,11 @@ def benchmark(
     )
     kernels = profile(model, feeds, threads, warmup, repetitions) if by_kernel else None
     return Benchmark(timings.pop(_OURS), arena, weights, timings, kernels, notes)
+
+
+def random_inputs(model: Model) -> dict[str, Array]:
+    rng = np.random.default_rng(0)
+    return {name: _random(rng, spec) for name, spec in model.inputs.items()}
 
 
 def _random(rng: np.random.Generator, spec: TensorSpec) -> Array:

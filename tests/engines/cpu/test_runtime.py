@@ -24,7 +24,7 @@ def cache(tmp_path, monkeypatch):
 def product(name="layer"):
     case = Case()
     with coming_from(Origin((Layer(name, "MatMul"),))):
-        case.expect(ops.matmul(case.input(128, 64), case.weights(64, 96)))
+        case.expect(ops.matmul(case.input(512, 64), case.weights(64, 96)))
     return case
 
 

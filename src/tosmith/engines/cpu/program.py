@@ -9,7 +9,6 @@ from importlib.resources import files
 
 import numpy as np
 
-from tosmith.engines.cpu.barriers import Hazards
 from tosmith.engines.cpu.code import Code, comment, element_type, linear
 from tosmith.engines.cpu.expressions import cost
 from tosmith.engines.cpu.families import emit
@@ -25,6 +24,10 @@ from tosmith.ir.operators.control import MOST_ITERATIONS
 
 # Vector instructions below which a kernel ends before a second thread would have helped.
 _WORTH_SHARING = 12_000
+# Each thread's part comes in pieces, so that one that is held up can leave some to the others.
+_WORTH_A_PIECE = 100_000
+_ROWS_WORTH_A_PIECE = 56  # of strips, where a piece begins by computing again the rows above it
+_MOST_PIECES = 8
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,26 @@ def header(name: str) -> str:
 
 
 def generate(schedule: Schedule, target: Target, timed: bool = False) -> Program:
-    """A `timed` program adds its first thread's nanoseconds in call k to `tosmith_elapsed[k]`."""
+    """A `timed` program adds the calling thread's nanoseconds in call k to `tosmith_elapsed[k]`."""
     writer = _Writer(schedule, target, timed)
     writer.write(schedule.steps)
     arena, scratch = schedule.arena.size, aligned(writer.scratch_size)
-    main = [
-        "static int model_run(void *const *slots, const char *weights, char *arena, member self) {",
-        f"    char *const scratch = arena + {arena} + (idx)self.index * {scratch};",
-        *writer.main.lines,
-        "    return 0;\n}",
-    ]
-    parts = [
-        f"#define LANES {target.lanes}",
-        *map(header, ("vector", "integers", "functions", "winograd", "team")),
-    ]
+    facts = {
+        "LANES": target.lanes,
+        "ARENA": arena,
+        "SCRATCH": scratch,
+        "SHARES_WORK": int(bool(writer.tasks)),
+    }
+    parts = ["\n".join(f"#define {name} {value}" for name, value in facts.items())]
+    parts += map(header, ("vector", "integers", "functions", "winograd", "team"))
     parts += [f"#define CALLS {len(writer.calls) or 1}", header("clock")] if timed else []
-    parts += [*writer.kernels, "\n".join(main), header("pool")]
+    main = [
+        "static int model_run(team *t) {",
+        "    const int thread = 0;",
+        "    OPEN(t);",
+        *writer.main.lines,
+    ]
+    parts += [*writer.kernels, *writer.tasks, "\n".join([*main, "    return 0;", "}"]), header("pool")]
     weights = aligned_bytes(writer.weights_size)
     for buffer, offset in writer.weight_offsets.items():
         assert buffer.data is not None
@@ -86,13 +93,13 @@ class _Writer:
     def __init__(self, schedule: Schedule, target: Target, timed: bool) -> None:
         self.main = Code(depth=1)
         self.kernels: list[str] = []
+        self.tasks: list[str] = []
         self.calls: list[Call] = []
         self.loops: list[Origin] = []
         self.weight_offsets: dict[Buffer, int] = {}
         self.weights_size = 0
         self.scratch_size = 0
         self._arena = schedule.arena
-        self._hazards = Hazards(schedule.arena)
         self._target = target
         self._timed = timed
         self._names: dict[str, str] = {}
@@ -111,27 +118,38 @@ class _Writer:
                 self._whole(step)
 
     def _whole(self, step: Kernel | Scatter) -> None:
-        function, shared = emit(step, self._target), False
-        if isinstance(step, Kernel) and function.items > 1:
-            shared = (
-                step.output.type.size / self._target.lanes * (step.taps + 4 * cost(step)) >= _WORTH_SHARING
-            )
-        self._wait_for(step.reads, step.output, shared)
-        items = f"SHARE({function.items})" if shared else f"0, {function.items}"
-        self._call(Call(step, function.method), self._invocation(step, function, items, {}), shared)
+        function = emit(step, self._target)
+        call = Call(step, function.method)
+        if isinstance(step, Scatter) or function.items == 1 or self._work(step) < _WORTH_SHARING:
+            self._call(self.main, call, self._invocation(step, function, f"0, {function.items}", {}))
+            return
+        body = Code(depth=1)
+        body.line(f"{self._invocation(step, function, 'begin, end', {})};")
+        pieces = min(self._work(step) // _WORTH_A_PIECE, function.items // 4)
+        self._call(self.main, call, self._sharing(body, function.items, pieces))
 
     def _strips(self, strips: Strips) -> None:
+        body = Code(depth=1)
+
         def call(index: int, first: str, stop: str, places: Mapping[Buffer, str]) -> None:
             kernel = strips.kernels[index]
             function = emit(kernel, self._target, by_rows=True)
-            per_row = function.items // kernel.shape[1]
-            invocation = self._invocation(
-                kernel, function, f"{first} * {per_row}, {stop} * {per_row}", places
-            )
-            self._call(Call(kernel, f"{function.method}, in strips"), invocation, shared=True)
+            items = "{0} * {2}, {1} * {2}".format(first, stop, function.items // kernel.shape[1])
+            invocation = self._invocation(kernel, function, items, places)
+            self._call(body, Call(kernel, f"{function.method}, in strips"), invocation)
 
-        self._wait_for(strips.reads, strips.output, shared=True)
-        self.scratch_size = max(self.scratch_size, emit_strips(self.main, strips, call))
+        self.scratch_size = max(self.scratch_size, emit_strips(body, strips, call))
+        rows = strips.output.shape[1]
+        self.main.line(f"{self._sharing(body, rows, rows // _ROWS_WORTH_A_PIECE)};")
+
+    def _work(self, kernel: Kernel) -> int:
+        return kernel.output.type.size * (kernel.taps + 4 * cost(kernel)) // self._target.lanes
+
+    def _sharing(self, body: Code, items: int, pieces: int) -> str:
+        name = f"task_{len(self.tasks)}"
+        head = f"static void {name}(const team *t, int thread, idx begin, idx end) {{"
+        self.tasks.append("\n".join([head, "    OPEN(t);", *body.lines, "}"]))
+        return f"share(t, {name}, {items}, {min(max(pieces, 1), _MOST_PIECES)})"
 
     def _invocation(
         self, step: Kernel | Scatter, function: Function, items: str, places: Mapping[Buffer, str]
@@ -146,13 +164,12 @@ class _Writer:
         self.scratch_size = max(self.scratch_size, 4 * function.scratch_floats)
         return f"{self._names[nameless]}({', '.join(pointers)}, {items})"
 
-    def _call(self, call: Call, invocation: str, shared: bool) -> None:
+    def _call(self, code: Code, call: Call, invocation: str) -> None:
         statement = f"TIMED({len(self.calls)}, {invocation})" if self._timed else invocation
-        self.main.line(f"{'' if shared else 'ALONE '}{statement}; {comment(str(call.step.origin))}")
+        code.line(f"{statement}; {comment(str(call.step.origin))}")
         self.calls.append(call)
 
     def _fill(self, step: Fill) -> None:
-        self._wait_for([], step.output, shared=False)
         view, width = step.output, step.value.itemsize
         axes = regroup(view, merged_axes([view], range(len(view.shape)))).axes
         run = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
@@ -165,41 +182,27 @@ class _Writer:
             ]
             start = linear(terms, self._address(view.buffer, view.offset, {}))
             invocation = f"fill({start}, {pattern:#x}u, {run * width}, {rows}, {pitch * width})"
-            self._call(Call(step, "fill"), invocation, shared=False)
+            self._call(self.main, Call(step, "fill"), invocation)
 
     def _branch(self, step: Branch) -> None:
-        with self.main.block():
-            self._decide(step.condition)
-            for head, steps in (("if (holds)", step.then_steps), ("else", step.else_steps)):
-                with self.main.block(head):
-                    self.write(steps)
-                    self._barrier()
+        for head, steps in (
+            (f"if ({self._element(step.condition)})", step.then_steps),
+            ("else", step.else_steps),
+        ):
+            with self.main.block(head):
+                self.write(steps)
 
     def _loop(self, step: Loop) -> None:
         self.loops.append(step.origin)
         status = len(self.loops)
-        self._barrier()
         with self.main.block("for (int rounds = 0;; rounds++)"):
             self.write(step.test)
-            self._decide(step.condition)
-            self.main.line("if (!holds) break;")
+            self.main.line(f"if (!{self._element(step.condition)}) break;")
             self.main.line(f"if (rounds == {MOST_ITERATIONS}) return {status};")
             self.write(step.body)
-            self._barrier()
 
-    def _decide(self, condition: View) -> None:
-        """Every thread must read the condition after it is written, and before its bytes are used again."""
-        self._barrier()
-        self.main.line(f"const int holds = *({self._address(condition.buffer, condition.offset, {})});")
-        self._barrier()
-
-    def _barrier(self) -> None:
-        self.main.line("BARRIER();")
-        self._hazards.clear()
-
-    def _wait_for(self, reads: Sequence[View], output: View, shared: bool) -> None:
-        if self._hazards.must_wait(reads, output, shared):
-            self.main.line("BARRIER();")
+    def _element(self, view: View) -> str:
+        return f"*({self._address(view.buffer, view.offset, {})})"
 
     def _address(self, buffer: Buffer, offset: int, places: Mapping[Buffer, str]) -> str:
         type = element_type(buffer.type.dtype)

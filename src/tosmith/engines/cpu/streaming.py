@@ -1,4 +1,4 @@
-"""The loop that runs joined kernels strip by strip. Each thread takes a band of rows, in its own scratch."""
+"""The loop that runs joined kernels strip by strip, for the rows `begin` to `end` of the last."""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -18,32 +18,28 @@ def emit_strips(code: Code, strips: Strips, call: Call) -> int:
 
     Rows that the next strip needs again slide to the top of their buffer. Returns the scratch bytes used.
     """
-    *inner, last = strips.kernels
-    final, height = len(inner), last.shape[1]
+    inner = strips.kernels[:-1]
+    final = len(inner)
     pitches = [row_bytes(kernel.output) for kernel in inner]
     sizes = [aligned(rows * pitch) for rows, pitch in zip(strips.rows_held, pitches, strict=True)]
     starts = [f"scratch + {sum(sizes[:k])}" for k in range(final)]
     origins = {kernel.output.buffer: f"{starts[k]} - top{k} * {pitches[k]}" for k, kernel in enumerate(inner)}
-    with code.block():
-        code.line(f"const idx band[] = {{SHARE({height})}};")
-        code.line(f"idx {', '.join(f'top{k} = 0, done{k} = 0' for k in range(final))};")
-        with code.loop(f"from{final}", "band[1]", "band[0]", strips.rows):
-            code.line(f"const idx to{final} = least(from{final} + {strips.rows}, band[1]);")
-            for k in reversed(range(final)):
-                readers = [link for link in strips.links if link.producer == k]
-                firsts = [linear([(f"from{r.consumer}", r.stride), (r.offset, 1)]) for r in readers]
-                stops = [
-                    linear([(f"to{r.consumer}", r.stride), (r.first_row(-1) + r.reach, 1)]) for r in readers
-                ]
-                code.line(f"const idx keep{k} = most(0, {_folded('least', firsts)});")
-                code.line(f"const idx from{k} = most(keep{k}, done{k});")
-                code.line(f"const idx to{k} = least({inner[k].shape[1]}, {_folded('most', stops)});")
-            for k in range(final):
-                passed, kept = f"(keep{k} - top{k}) * {pitches[k]}", f"(done{k} - keep{k}) * {pitches[k]}"
-                code.line(f"slide({starts[k]}, {passed}, {kept});")
-                code.line(f"top{k} = keep{k}, done{k} = to{k};")
-            for k in range(final + 1):
-                call(k, f"from{k}", f"to{k}", origins)
+    code.line(f"idx {', '.join(f'top{k} = 0, done{k} = 0' for k in range(final))};")
+    with code.loop(f"from{final}", "end", "begin", strips.rows):
+        code.line(f"const idx to{final} = least(from{final} + {strips.rows}, end);")
+        for k in reversed(range(final)):
+            readers = [link for link in strips.links if link.producer == k]
+            firsts = [linear([(f"from{r.consumer}", r.stride), (r.offset, 1)]) for r in readers]
+            stops = [linear([(f"to{r.consumer}", r.stride), (r.first_row(-1) + r.reach, 1)]) for r in readers]
+            code.line(f"const idx keep{k} = most(0, {_folded('least', firsts)});")
+            code.line(f"const idx from{k} = most(keep{k}, done{k});")
+            code.line(f"const idx to{k} = least({inner[k].shape[1]}, {_folded('most', stops)});")
+        for k in range(final):
+            passed, kept = f"(keep{k} - top{k}) * {pitches[k]}", f"(done{k} - keep{k}) * {pitches[k]}"
+            code.line(f"slide({starts[k]}, {passed}, {kept});")
+            code.line(f"top{k} = keep{k}, done{k} = to{k};")
+        for k in range(final + 1):
+            call(k, f"from{k}", f"to{k}", origins)
     return sum(sizes)
 
 

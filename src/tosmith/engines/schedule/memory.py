@@ -21,7 +21,7 @@ class Arena:
     offsets: Mapping[Buffer, int]
 
 
-class _Lifetimes:
+class Lifetimes:
     """The first and the last moment at which each buffer is touched."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
@@ -60,7 +60,7 @@ class _Lifetimes:
 
 def plan_arena(steps: Sequence[Step]) -> Arena:
     """Largest first, each into the lowest gap that its contemporaries leave."""
-    lifetimes = _Lifetimes(steps)
+    lifetimes = Lifetimes(steps)
     buffers = sorted(lifetimes.first, key=lambda buffer: -buffer.type.nbytes)
     first, last = (np.array([times[b] for b in buffers]) for times in (lifetimes.first, lifetimes.last))
     sizes = np.array([aligned(buffer.type.nbytes) for buffer in buffers], np.int64)

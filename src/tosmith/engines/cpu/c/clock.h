@@ -11,4 +11,4 @@ static int64_t now(void) {
     return moment.seconds * (int64_t)1000000000 + moment.nanoseconds;
 }
 
-#define TIMED(k, call) do { const int64_t start = now(); call; ALONE tosmith_elapsed[k] += now() - start; } while (0)
+#define TIMED(k, call) do { const int64_t start = now(); call; if (!thread) tosmith_elapsed[k] += now() - start; } while (0)

@@ -27,58 +27,65 @@ typedef struct {
     thread_id thread;
 } worker;
 
+enum { IDLE, RUNNING, CLOSED };
+
 struct session {
     team team;
-    const char *weights;
-    char *arena;
-    void *const *slots; /* null tells the workers to end */
-    _Alignas(64) int calls;
+    _Alignas(64) int state;
     int sleepers;
     worker workers[];
 };
 
+/* A worker stays awake through an inference, and for a moment after it, in case another follows. */
 static void *work(void *argument) {
     const worker *self = argument;
     session *s = self->session;
-    for (int seen = 0;; seen++) {
-        for (int spins = 0; __atomic_load_n(&s->calls, __ATOMIC_ACQUIRE) == seen;) {
-            if (spins < SPINS_BEFORE_SLEEP) {
-                spins++;
-                spin();
-                continue;
-            }
+    const hand *own = &s->team.hands[self->index];
+    for (int spins = 0;;) {
+        if (has_pieces(__atomic_load_n(&own->unclaimed, __ATOMIC_RELAXED))) {
+            take_pieces(&s->team, self->index);
+            spins = 0;
+        } else if (spins < SPINS_BEFORE_SLEEP) {
+            spins++;
+            spin();
+        } else if (__atomic_load_n(&s->state, __ATOMIC_RELAXED) == RUNNING) {
+            sched_yield();
+        } else {
             __atomic_add_fetch(&s->sleepers, 1, __ATOMIC_SEQ_CST);
-            syscall(SYS_futex, &s->calls, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            syscall(SYS_futex, &s->state, FUTEX_WAIT_PRIVATE, IDLE, NULL, NULL, 0);
             __atomic_sub_fetch(&s->sleepers, 1, __ATOMIC_SEQ_CST);
+            if (__atomic_load_n(&s->state, __ATOMIC_RELAXED) == CLOSED) return NULL;
+            spins = 0;
         }
-        if (!s->slots) return NULL;
-        model_run(s->slots, s->weights, s->arena, (member){&s->team, self->index, s->team.size});
-        meet(&s->team);
     }
 }
 
-static void call_workers(session *s, void *const *slots) {
-    s->slots = slots;
-    __atomic_add_fetch(&s->calls, 1, __ATOMIC_SEQ_CST);
+static void wake_workers(session *s, int state) {
+    __atomic_store_n(&s->state, state, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&s->sleepers, __ATOMIC_SEQ_CST))
-        syscall(SYS_futex, &s->calls, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &s->state, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }
 
-EXPORT void tosmith_close(session *s) {
-    call_workers(s, NULL);
-    for (int k = 1; k < s->team.size; k++) pthread_join(s->workers[k].thread, NULL);
+static void end_session(session *s, int threads) {
+    wake_workers(s, CLOSED);
+    for (int k = 1; k < threads; k++) pthread_join(s->workers[k].thread, NULL);
     free(s);
 }
 
+EXPORT void tosmith_close(session *s) { end_session(s, s->team.size); }
+
 /* Null if the threads cannot be had. */
 EXPORT session *tosmith_open(const char *weights, char *arena, int threads) {
-    session *s = aligned_alloc(64, (sizeof(session) + (size_t)threads * sizeof(worker) + 63) / 64 * 64);
+    if (!SHARES_WORK) threads = 1;
+    const size_t head = (sizeof(session) + (size_t)threads * sizeof(worker) + 63) / 64 * 64;
+    session *s = aligned_alloc(64, head + (size_t)threads * sizeof(hand));
     if (!s) return NULL;
-    *s = (session){.team = {.size = 1}, .weights = weights, .arena = arena};
-    for (int k = 1; k < threads; k++, s->team.size++) {
+    *s = (session){.team = {.weights = weights, .arena = arena, .size = threads, .hands = (hand *)((char *)s + head)}};
+    for (int k = 0; k < threads; k++) s->team.hands[k] = (hand){0};
+    for (int k = 1; k < threads; k++) {
         s->workers[k] = (worker){.session = s, .index = k};
         if (pthread_create(&s->workers[k].thread, NULL, work, &s->workers[k])) {
-            tosmith_close(s);
+            end_session(s, k);
             return NULL;
         }
     }
@@ -87,9 +94,9 @@ EXPORT session *tosmith_open(const char *weights, char *arena, int threads) {
 
 /* Returns 0, or the number of a loop that did not end. */
 EXPORT int tosmith_run(session *s, void *const *slots) {
-    const member self = {&s->team, 0, s->team.size};
-    if (self.size > 1) call_workers(s, slots);
-    const int status = model_run(slots, s->weights, s->arena, self);
-    BARRIER();
+    s->team.slots = slots;
+    wake_workers(s, RUNNING);
+    const int status = model_run(&s->team);
+    __atomic_store_n(&s->state, IDLE, __ATOMIC_RELAXED);
     return status;
 }
