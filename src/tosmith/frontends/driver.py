@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -159,9 +160,8 @@ def import_graph(
     for name, type in input_types(source, names, sized, run.notes).items():
         run.inputs[name] = placeholder(type) if type.size else constant(np.zeros(type.shape), type.dtype)
     scope = Scope(run, source, dict(run.inputs))
-    blockers, spoiled = _convert_all(scope, nodes)
-    if blockers:
-        raise ConversionError(_report(scope, nodes, ends, blockers, spoiled))
+    if blockers := _convert_all(scope, nodes):
+        raise ConversionError(_report(scope, nodes, ends, blockers))
 
     outputs = {name: scope.lookup(name) for name in ends}
     for name, value in outputs.items():
@@ -184,9 +184,10 @@ def import_graph(
 
 
 def _witness(value: Value, spec: TensorSpec, origin: Origin) -> Witness:
-    """Between two integer layers, only the signed form of a uint8 tensor is computed."""
-    signed = signed_source(value)
-    return Witness(signed, spec, origin, offset=128) if signed else Witness(value, spec, origin)
+    """Between two integer layers, only the signed form of an unsigned tensor is computed."""
+    if signed := signed_source(value):
+        return Witness(signed, spec, origin, offset=-signed.dtype.lowest)
+    return Witness(value, spec, origin)
 
 
 def _with_inferred_starts(
@@ -211,8 +212,8 @@ def _with_inferred_starts(
     return replace(source, tensors=tensors)
 
 
-def _convert_all(scope: Scope, nodes: Sequence[SourceNode]) -> tuple[dict[SourceNode, str], set[str]]:
-    """Convert what can be converted. Returns each blocker's reason, and the tensors that depend on one."""
+def _convert_all(scope: Scope, nodes: Sequence[SourceNode]) -> dict[SourceNode, str]:
+    """Convert what can be converted. Returns each blocker's reason."""
     blockers: dict[SourceNode, str] = {}
     spoiled: set[str] = set()
     for node in nodes:
@@ -229,7 +230,7 @@ def _convert_all(scope: Scope, nodes: Sequence[SourceNode]) -> tuple[dict[Source
                 spoiled.add(name)
                 if name not in scope.values and (type := scope.graph.tensor(name).static_type):
                     scope.values[name] = placeholder(type)
-    return blockers, spoiled
+    return blockers
 
 
 def _report(
@@ -237,7 +238,6 @@ def _report(
     nodes: Sequence[SourceNode],
     ends: Sequence[str],
     blockers: Mapping[SourceNode, str],
-    spoiled: set[str],
 ) -> str:
     verb = "has" if len(blockers) == 1 else "have"
     lines = [f"{len(blockers)} of {len(nodes)} layers {verb} no TOSA form"]
@@ -248,15 +248,36 @@ def _report(
         lines.append(f"  {first.layer}{f' and {len(others)} more' if others else ''}: {reason}")
     if len(by_cause) > _MOST_BLOCKERS_SHOWN:
         lines.append(f"  and {len(by_cause) - _MOST_BLOCKERS_SHOWN} more causes")
-    lost = [node for node in nodes if node in blockers or spoiled.intersection(node.outputs)]
+    lost = _lost_nodes(nodes, blockers)
+    spoiled = {name for node in lost for name in node.outputs}
     frontier = [
         name
         for name in dict.fromkeys([*(name for node in lost for name in node.reads), *ends])
         if name not in spoiled and isinstance(value := scope.values.get(name), Value) and value.node
     ]
-    if frontier:
+    # No cut drops a layer that is kept for its effects alone.
+    if frontier and not any(node.has_effects and not node.state_written for node in lost):
         lines.append("  to convert the rest:  " + " ".join(f"--end-at{_argument(name)}" for name in frontier))
     return "\n".join(lines)
+
+
+def _lost_nodes(nodes: Sequence[SourceNode], blockers: Iterable[SourceNode]) -> list[SourceNode]:
+    """The blockers and what depends on them, also through a variable that a later run reads."""
+    readers: dict[str | None, list[SourceNode]] = defaultdict(list)
+    state_readers: dict[str, list[SourceNode]] = defaultdict(list)
+    for node in nodes:
+        for name in node.reads:
+            readers[name].append(node)
+        for name in node.state_read:
+            state_readers[name].append(node)
+    lost: set[SourceNode] = set()
+    found = list(blockers)
+    while found:
+        if (node := found.pop()) not in lost:
+            lost.add(node)
+            found += [other for name in node.outputs for other in readers.pop(name, ())]
+            found += [other for name in node.state_written for other in state_readers.pop(name, ())]
+    return [node for node in nodes if node in lost]
 
 
 def _argument(name: str) -> str:

@@ -9,7 +9,6 @@ from tosmith.frontends.onnx.quantization import dynamic_quantize_linear
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.onnx.spatial import Ints, channels_first, channels_last, geometry
 from tosmith.ir import DType, Value, constant
-from tosmith.passes.integer.grid import signed
 from tosmith.passes.simplification import scalar
 
 _I8, _I32 = DType.INT8, DType.INT32
@@ -41,7 +40,7 @@ def _as_int8(x: Value, zero_point: Value | None) -> tuple[Value, int, Value | No
     zero_point = zero_point or constant(0, x.dtype)
     require(zero_point.dtype is x.dtype, f"the element types of {x.type} and {zero_point.type} differ")
     if x.dtype is DType.UINT8:
-        x, zero_point = signed(x), signed(zero_point)
+        x, zero_point = ops.to_signed(x), ops.to_signed(zero_point)
     number = scalar(zero_point)
     return (x, 0, ops.cast(zero_point, _I32)) if number is None else (x, int(number), None)
 

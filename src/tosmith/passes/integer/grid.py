@@ -1,4 +1,4 @@
-"""The real numbers that a quantized activation can hold, and unsigned activations as signed ones."""
+"""The real numbers that a quantized activation can hold."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tosmith import ops
-from tosmith.ir import Array, DType, Node, Quantization, Value, constant, tosa
+from tosmith.ir import Array, DType, Node, Quantization, Value, constant
 from tosmith.passes.simplification import scalar
 
 NARROW = (DType.INT8, DType.INT16)
-SIGNED = {DType.UINT8: DType.INT8, DType.UINT16: DType.INT16}
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Grid:
         """That of a quantize or a dequantize, for the signed form of its integers."""
         _, scales, zero_points = node.inputs
         scale, zero_point = scalar(scales), scalar(zero_points)
-        dtype = SIGNED.get(zero_points.dtype, zero_points.dtype)
+        dtype = ops.SIGNED.get(zero_points.dtype, zero_points.dtype)
         if scale is None or zero_point is None or not 0 < scale < math.inf or dtype not in NARROW:
             return None
         if node.input.shape != node.output.shape:
@@ -68,20 +67,3 @@ class Grid:
 def array_of(x: Value) -> Array:
     assert x.data is not None
     return x.data
-
-
-def signed(x: Value) -> Value:
-    """An unsigned value, less half of its type's range."""
-    dtype = SIGNED[x.dtype]
-    bits = ops.cast(x, dtype)
-    return tosa.RESCALE(bits, **_unscaled(dtype), input_zp=dtype.lowest, input_unsigned=True)
-
-
-def unsigned(x: Value, dtype: DType) -> Value:
-    """The inverse of `signed`."""
-    bits = tosa.RESCALE(x, **_unscaled(x.dtype), output_zp=x.dtype.lowest, output_unsigned=True)
-    return ops.cast(bits, dtype)
-
-
-def _unscaled(dtype: DType) -> dict[str, object]:
-    return {"multiplier": [1 << 30], "shift": [30], "dtype": dtype}

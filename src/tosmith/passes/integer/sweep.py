@@ -13,11 +13,12 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import DType, Graph, Node, Origin, Value, Witness, coming_from, current_origin, tosa
+from tosmith.ops import SIGNED, to_signed, to_unsigned
 from tosmith.passes.engine import with_live_witnesses
 from tosmith.passes.integer import curves, linear, means, ordering
 from tosmith.passes.integer.arithmetic import derive, is_moderate
 from tosmith.passes.integer.curves import Curve
-from tosmith.passes.integer.grid import SIGNED, Grid, signed, unsigned
+from tosmith.passes.integer.grid import Grid
 from tosmith.passes.integer.linear import Linear, Term
 from tosmith.passes.integer.weights import CONVOLUTIONS
 
@@ -80,11 +81,11 @@ class _Sweep:
     def _store(self, y: Value, stored: Value) -> None:
         if y.dtype in SIGNED:
             self.signed[y] = stored
-        self.new[y] = unsigned(stored, y.dtype) if y.dtype in SIGNED else stored
+        self.new[y] = to_unsigned(stored) if y.dtype in SIGNED else stored
 
     def _stored(self, x: Value) -> Value:
         if x.dtype in SIGNED and x not in self.signed:
-            self.signed[x] = signed(self.value(x))
+            self.signed[x] = to_signed(self.value(x))
         return self.signed.get(x) or self.value(x)
 
     def _dequantize(self, node: Node) -> None:
