@@ -31,6 +31,8 @@ def products():
     case.expect(ops.matmul(case.input(70, 300), case.weights(300, 260)), "weights beyond the cache")
     case.expect(ops.matmul(case.input(3, 1, 6), case.weights(3, 6, 20)), "a batch of weights")
     case.expect(ops.matmul(*(ops.transpose(case.input(*shape), (1, 0)) for shape in ((6, 11), (19, 6)))))
+    rows = case.input(5, 1, 9)
+    case.expect(ops.matmul(rows, ops.reshape(rows, (5, 9, 1))), "rows with themselves")
     return case
 
 
@@ -76,6 +78,13 @@ def convolutions():
         case.expect(
             ops.conv_transpose(x, weight, case.weights(outputs), strides=(2, 2), crops=[(1, 0), (0, -1)])
         )
+    for size, kernel, stride in [((1, 1), (2, 3), (8192, 8192)), ((2, 2), (130, 120), (100, 128))]:
+        x, weight = case.input(1, *size, 2), case.weights(1, *kernel, 2)
+        case.expect(ops.conv_transpose(x, weight, strides=stride, crops=[(1, 0), (0, -1)]), "many phases")
+    for groups, pads in [(1, [(9, 9), (0, 20)]), (3, [(2, 17), (19, 0)]), (1, [(30, 0), (9, 9)])]:
+        weight = case.weights(3, 3, 3, 3 // groups)
+        window = {"strides": (1, 2), "pads": pads, "dilations": (9, 9), "groups": groups}
+        case.expect(ops.conv(case.input(1, 4, 5, 3), weight, **window), "taps on padding alone")
     return case
 
 
@@ -206,6 +215,9 @@ def reductions():
     ):
         case.expect(op(case.given(odd), axis=axis, nan_mode=nan_mode), nan_mode)
     case.expect(tosa.MAX_POOL2D(case.input(1, 7, 9, 20), kernel=(9, 5), stride=(1, 2), pad=(4, 4, 2, 2)))
+    vast = {"kernel": (21, 12), "stride": (1, 2), "pad": (10, 10, 11, 2)}
+    case.expect(tosa.MAX_POOL2D(case.input(1, 4, 5, 3), **vast))
+    case.expect(tosa.AVG_POOL2D(case.input(1, 4, 5, 3, dtype=I8), acc_type=I32, input_zp=7, **vast))
     window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 1, 1, 0)}
     for nan_mode in ("PROPAGATE", "IGNORE"):
         case.expect(tosa.MAX_POOL2D(case.given(odd.reshape(1, 7, 6, 3)), nan_mode=nan_mode, **window))
@@ -284,6 +296,10 @@ def elementwise():
     case.expect(tosa.CLZ(tosa.LOGICAL_RIGHT_SHIFT(x, case.input(40, dtype=I32, span=(0, 31)))))
     case.expect(tosa.TABLE(case.input(37, dtype=I8), table=case.noise(256, I8)))
     case.expect(tosa.TABLE(case.input(37, dtype=I16), table=case.noise(513, I16, (-16000, 16000))))
+    large, counts = case.input(1, dtype=I32, span=(2**30, 2**31 - 1)), constant(np.int32([25, 26, 27]))
+    for dtype, entries in [(I8, 256), (I16, 513)]:
+        small = tosa.CAST(tosa.ARITHMETIC_RIGHT_SHIFT(large, counts), dtype=dtype)
+        case.expect(tosa.TABLE(small, table=case.noise(entries, dtype, (-99, 99))), "wild idle lanes")
     return case
 
 
@@ -303,7 +319,7 @@ def other_types():
         [(I8, I8, I32), (I8, I4, I32), (I16, I8, I48), (F16, F16, F16), (E4M3, E4M3, F16)],
         (False, True),
     ):
-        if varying and kinds[1] is not I8:
+        if varying and kinds[1].is_float:
             continue
         shape = (3, 3, 18, 1) if op is tosa.DEPTHWISE_CONV2D else (18, 3, 3, 18)
         attrs = (

@@ -107,7 +107,9 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
         views = [operands.x, kernel.output, *kernel.loads.values(), *filter(None, [operands.bias])]
         weights = [*corner[:-1], f"{panel} * {operands.panel_size}"] if operands.panel_size else corner
         pace = _start_prefetching(function, operands, choices, tiles * panels)
-        with function.moved_to(views, corner), function.moved_to([operands.weight], weights):
+        # In a product of rows with themselves, the two operands are one view, which must move only once.
+        others = [operands.weight] if operands.weight != operands.x else []
+        with function.moved_to(views, corner), function.moved_to(others, weights):
             _Tile(function, kernel, choices, operands, lanes_type(sums.dtype), pace).emit()
 
 

@@ -136,10 +136,14 @@ class Function(Code):
 def decoded(stored: str, dtype: DType) -> str:
     if dtype in NARROW_FLOATS:
         return "decode_float({}, {}, {})".format(stored, *NARROW_FLOATS[dtype])
+    if dtype is DType.INT4:  # NumPy keeps one in the low half of a byte, without its sign extended
+        return f"wrap({stored}, 4)"
     return f"({stored} != 0)" if dtype is DType.BOOL else stored
 
 
 def encoded(value: str, dtype: DType) -> str:
     if dtype in NARROW_FLOATS:
         return "encode_float({}, {}, {})".format(value, *NARROW_FLOATS[dtype])
+    if dtype is DType.INT4:
+        return f"{value} & 15"
     return f"{value} & 1" if dtype is DType.BOOL else value

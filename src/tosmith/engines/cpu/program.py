@@ -19,7 +19,8 @@ from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import ALIGNMENT, aligned
 from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, Strips
 from tosmith.engines.schedule.views import Buffer, View, merged_axes, regroup
-from tosmith.ir import Array, DType, Origin
+from tosmith.errors import ExecutionError
+from tosmith.ir import Array, Origin
 from tosmith.ir.operators.control import MOST_ITERATIONS
 
 # Vector instructions below which a kernel ends before a second thread would have helped.
@@ -52,7 +53,12 @@ class Program:
 
 
 def aligned_bytes(count: int) -> Array:
-    spare = np.zeros(count + ALIGNMENT, np.uint8)
+    try:
+        spare = np.zeros(count + ALIGNMENT, np.uint8)
+    except MemoryError:
+        raise ExecutionError(
+            f"the model needs a block of {count:,} bytes, which the system refuses"
+        ) from None
     return spare[-spare.ctypes.data % ALIGNMENT :][:count]
 
 
@@ -84,8 +90,7 @@ def generate(schedule: Schedule, target: Target, timed: bool = False) -> Program
     weights = aligned_bytes(writer.weights_size)
     for buffer, offset in writer.weight_offsets.items():
         assert buffer.data is not None
-        stored = np.int8 if buffer.type.dtype is DType.INT4 else buffer.data.dtype
-        np.ndarray(buffer.data.shape, stored, weights, offset)[...] = buffer.data
+        np.ndarray(buffer.data.shape, buffer.data.dtype, weights, offset)[...] = buffer.data
     return Program("\n\n".join(parts), weights, arena, scratch, writer.calls, writer.loops)
 
 

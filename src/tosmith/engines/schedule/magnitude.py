@@ -10,25 +10,32 @@ from tosmith.ir import Node, Value, tosa
 _DEEPEST = 10
 
 
-def magnitude(value: Value, depth: int = _DEEPEST) -> int:
+def magnitude(value: Value) -> int:
     """No element is further from 0 than this."""
-    if value.data is not None:
-        return int(np.abs(value.data.astype(np.int64)).max())
-    widest = 1 << value.dtype.bits - 1
-    if value.node is None or not depth or value.dtype.bits == 8:
-        return widest
-    return min(widest, _of_result(value.node, depth - 1) or widest)
+    return _bound(value, _DEEPEST, {})
+
+
+def _bound(value: Value, depth: int, known: dict[Value, int]) -> int:
+    if value not in known:
+        widest = 1 << value.dtype.bits - 1
+        if value.data is not None:
+            known[value] = int(np.abs(value.data.astype(np.int64)).max())
+        elif value.node is None or not depth or value.dtype.bits == 8:
+            known[value] = widest
+        else:
+            known[value] = min(widest, _of_result(value.node, depth - 1, known) or widest)
+    return known[value]
 
 
 def _least(value: Value) -> int:
     return 0 if value.data is None else int(value.data.min())
 
 
-def _of_result(node: Node, depth: int) -> int | None:
+def _of_result(node: Node, depth: int, known: dict[Value, int]) -> int | None:
     op, attrs = node.op, node.attrs
 
     def of(index: int) -> int:
-        return magnitude(node.inputs[index], depth)
+        return _bound(node.inputs[index], depth, known)
 
     if op is tosa.CLAMP:
         return int(max(abs(attrs["min_val"]), abs(attrs["max_val"])))

@@ -10,6 +10,7 @@ from tosmith.engines.schedule.magnitude import magnitude
 from tosmith.engines.schedule.primitives import converted, lookup, product, sum_pool
 from tosmith.engines.schedule.rescaling import rescale_in_steps, scaled
 from tosmith.engines.schedule.transposed import transposed_as_phases
+from tosmith.engines.schedule.trimming import drop_taps_on_padding
 from tosmith.ir import Array, Composite, DType, Graph, Node, Shape, Value, constant, tosa
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.pooling import window_sizes
@@ -225,7 +226,7 @@ def resize_as_lookups(node: Node) -> Value:
 def simplify(graph: Graph, dot_types: Collection[DType]) -> Graph:
     rules = (
         *(fourier_as_products, transposed_as_phases, multiply_in_float32, remove_depth_multiplier),
-        *(_widening(dot_types), accumulate_in_int32, pad_before_convolving),
+        *(drop_taps_on_padding, _widening(dot_types), accumulate_in_int32, pad_before_convolving),
         *(remove_convolution_zero_points, remove_matmul_zero_points, pad_before_max_pool, average_as_sum),
         *(pool_each_axis, dissolve_unless_along_rows, rescale_in_steps, gather_as_lookup, resize_as_lookups),
     )

@@ -1,5 +1,6 @@
 """A transposed convolution as ordinary ones, so that no multiply is spent on the zeros between its inputs."""
 
+import itertools
 from dataclasses import dataclass
 
 from tosmith import ops
@@ -7,6 +8,7 @@ from tosmith.ir import Node, Value, tosa
 from tosmith.passes.engine import rewrite
 
 _FEW_OUTPUTS = 8
+_MOST_SEPARATE_PHASES = 64
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,19 @@ class _Axis:
     def inputs(self, phase: int) -> slice:
         return slice(self.taps(0) - self.taps(phase), None)
 
-    def weights(self, phase: int) -> slice:
-        return slice(phase + (self.taps(phase) - 1) * self.stride, None, -self.stride)
+    @property
+    def phases(self) -> int:
+        """How many of them meet the kernel."""
+        return min(self.stride, self.kernel)
+
+    def runs(self, merged: bool) -> list[range]:
+        """Phases that one convolution computes. They have equally many taps."""
+        cuts = sorted({0, self.kernel % self.phases, self.phases}) if merged else range(self.phases + 1)
+        return list(itertools.starmap(range, itertools.pairwise(cuts)))
+
+    def weights(self, run: range) -> tuple[slice, slice]:
+        """Of a kernel axis split into [tap, phase]."""
+        return slice(self.taps(run[0]) - 1, None, -1), slice(run.start, run.stop)
 
     @property
     def kept(self) -> slice:
@@ -48,42 +61,46 @@ def transposed_as_phases(node: Node) -> Value:
     x, weight, bias = node.inputs
     attrs = dict(node.attrs)
     stride, out_pad = attrs.pop("stride"), attrs.pop("out_pad")
+    # A single input has no neighbour, so its stride would only add phases that are cut off again.
+    stride = [min(stride[k], weight.shape[k + 1]) if x.shape[k + 1] == 1 else stride[k] for k in (0, 1)]
     rows, columns = (
         _Axis(x.shape[k + 1], weight.shape[k + 1], stride[k], out_pad[2 * k], node.output.shape[k + 1])
         for k in (0, 1)
     )
     padded = ops.pad(x, [(0, 0), rows.padding, columns.padding, (0, 0)], attrs["input_zp"])
-    everything = slice(None)
-
+    everything, outputs, channels = slice(None), weight.shape[0], weight.shape[3]
+    whole = ops.pad(weight, [(0, 0), *((0, -axis.kernel % axis.phases) for axis in (rows, columns)), (0, 0)])
+    split = ops.reshape(
+        whole, (outputs, rows.taps(0), rows.phases, columns.taps(0), columns.phases, channels)
+    )
     attrs |= {"pad": (0,) * 4, "stride": (1, 1), "dilation": (1, 1)}
 
-    def taps(row: int, column: int) -> Value:
-        return ops.strided_slice(weight, [everything, rows.weights(row), columns.weights(column)])
+    # Phases become the channels of one convolution if each would not fill a vector, or if they are many.
+    is_narrow = outputs < _FEW_OUTPUTS and not any(axis.kernel % axis.stride for axis in (rows, columns))
+    merged = is_narrow or rows.phases * columns.phases > _MOST_SEPARATE_PHASES
 
-    def phase(row: int, column: int) -> Value:
-        window = ops.strided_slice(padded, [everything, rows.inputs(row), columns.inputs(column)])
-        return ops.unsqueeze(tosa.CONV2D(window, taps(row, column), bias, **attrs), [2, 4])
-
-    def all_phases() -> Value:
-        """As the channels of one convolution, for outputs too few to fill a vector by themselves."""
-        weights = [taps(row, column) for row in range(rows.stride) for column in range(columns.stride)]
-        biases = ops.tile(ops.broadcast_to(bias, weight.shape[:1]), [len(weights)])
-        result = tosa.CONV2D(padded, ops.concat(weights, 0), biases, **attrs)
-        return ops.move_axis(ops.reshape(result, (*result.shape[:3], *stride, -1)), 3, 2)
+    def block(down: range, across: range) -> Value:
+        """[N, row steps, down, column steps, across, outputs]"""
+        window = ops.strided_slice(padded, [everything, rows.inputs(down[0]), columns.inputs(across[0])])
+        taps = ops.strided_slice(split, [everything, *rows.weights(down), *columns.weights(across)])
+        taps = ops.transpose(taps, (2, 4, 0, 1, 3, 5))
+        taps = ops.reshape(taps, (-1, *taps.shape[3:]))
+        biases = ops.tile(ops.broadcast_to(bias, [outputs]), [len(down) * len(across)])
+        result = tosa.CONV2D(window, taps, biases, **attrs)
+        if len(down) == 1:
+            return ops.reshape(result, (*result.shape[:2], 1, result.shape[2], len(across), outputs))
+        return ops.move_axis(ops.reshape(result, (*result.shape[:3], len(down), len(across), outputs)), 3, 2)
 
     def interleaved(parts: list[Value], axis: int, along: _Axis) -> Value:
         """Phases past the end of the kernel meet no input, and hold the bias alone."""
         shape = list(parts[0].shape)
-        shape[axis] = along.stride - len(parts)
+        shape[axis] = along.stride - along.phases
         return ops.concat([*parts, ops.broadcast_to(bias, shape)], axis)
 
-    def line(row: int) -> Value:
-        return interleaved([phase(row, k) for k in range(min(columns.stride, columns.kernel))], 4, columns)
+    def line(down: range) -> Value:
+        return interleaved([block(down, across) for across in columns.runs(merged)], 4, columns)
 
-    if weight.shape[0] < _FEW_OUTPUTS and not any(axis.kernel % axis.stride for axis in (rows, columns)):
-        phases = all_phases()
-    else:
-        phases = interleaved([line(row) for row in range(min(rows.stride, rows.kernel))], 2, rows)
+    phases = interleaved([line(down) for down in rows.runs(merged)], 2, rows)
     sizes = [len(axis.steps) * axis.stride for axis in (rows, columns)]
-    full = ops.reshape(phases, (x.shape[0], *sizes, weight.shape[0]))
+    full = ops.reshape(phases, (x.shape[0], *sizes, outputs))
     return ops.strided_slice(full, [everything, rows.kept, columns.kept])

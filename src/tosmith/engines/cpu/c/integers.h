@@ -37,8 +37,9 @@ INLINE vi scale_rounding_twice(vi x, vi multiplier, vi shift) {
     return CONVERT(((product >> CONVERT(shift - 1, vl)) + 1) >> 1, vi);
 }
 
+/* Lanes past the end of a tensor may hold anything, so indices are masked to the table. */
 INLINE vi table_i16(const int16_t *table, vi x) {
-    vi index = (x + 32768) >> 7;
+    vi index = (x + 32768) >> 7 & 511;
     vi base = gather_i16(table, index, LANES);
     return base * 128 + (gather_i16(table + 1, index, LANES) - base) * (x & 127);
 }
@@ -130,6 +131,6 @@ INLINE vi table_i8(const int8_t *table, vi x) {
     const vi positive = X86(vpermi2vard)(load_i32(words + 32), word, load_i32(words + 48));
     return (vi)((vu)select_vi(x < 0, negative, positive) << (vu)((~x & 3) * 8)) >> 24;
 #else
-    return gather_i8(table + 128, x, LANES);
+    return gather_i8(table, (x + 128) & 255, LANES);
 #endif
 }
