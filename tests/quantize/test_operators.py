@@ -136,7 +136,7 @@ def test_what_has_no_integer_form_stays_float_and_is_named(rng):
     )
     model, report = quantized(source, samples := images(rng))
     reasons = {layer.name: layer.reason for layer in report.float_layers}
-    assert list(reasons) == ["m", "masked", "s", "n"]
+    assert list(reasons) == ["m", "masked", "n"]
     assert "infinity" in reasons["masked"]
     assert snr(source, model, samples) > 25
 
@@ -159,3 +159,45 @@ def test_vela_compiles_a_classifier_with_its_softmax_for_ethos_u55(rng, tmp_path
     done = subprocess.run(vela, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "CPU operators = 0" in done.stdout
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+@pytest.mark.parametrize("fill", [-100, -1e4, np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("masking", ["Add(x, mask)", "Where(future, fill, x)"])
+def test_a_mask_does_not_drown_the_logits(rng, masking, fill, activations):
+    future, fill = np.triu(np.ones((8, 8), bool), 1), np.float32(fill)
+    mask = np.where(future, fill, np.float32(0))
+    source = network(f"m = {masking} y = Softmax(m)", future=future, fill=fill, mask=mask)
+    model, report = quantized(source, samples := images(rng), activations=activations)
+    assert is_integer_only(model)
+    assert snr(source, model, samples) > 30
+    assert min(layer.own_snr_db for layer in report.layers) > 30
+    shares = tosmith.compile(model, engine="reference").run(samples[0])["y"]
+    assert shares[..., future].max() < 1e-4
+
+
+@pytest.mark.parametrize("fill", [-1e4, np.finfo(np.float32).min])
+def test_a_mask_from_an_input_does_not_drown_the_logits(rng, fill):
+    body = "mask = Mul(padding, fill) m = Add(x, mask) y = Softmax(m)"
+    source = network(body, "float[1,4,8,8] x, float[8] padding", fill=np.float32(fill))
+    samples = [{**x, "padding": np.float32(np.arange(8) > k)} for k, x in enumerate(images(rng))]
+    assert snr(source, quantized(source, samples)[0], samples) > 30
+
+
+def test_a_fractional_power_is_a_table(rng):
+    source = network("a = Abs(x) y = Pow(a, exponent)", exponent=np.float32(0.75))
+    model, _ = quantized(source, samples := images(rng))
+    assert is_integer_only(model)
+    assert snr(source, model, samples) > 30
+
+
+def test_a_first_state_of_zeros_is_no_cause_for_a_warning(rng):
+    weights = {"w": normal(rng, 1, 6, 4), "r": normal(rng, 1, 6, 2)}
+    source = network("y = GRU<hidden_size=2>(x, w, r)", "float[2,1,4] x", **weights)
+    assert quantized(source, [{"x": normal(rng, 2, 1, 4)} for _ in range(4)])[1].warnings == []
+
+
+def test_a_model_of_tokens_says_that_its_outputs_stay_integers(rng):
+    source = network("y = Gather(table, x)", "int64[4] x", table=normal(rng, 9, 4))
+    (warning,) = quantized(source, [{"x": np.arange(4)}])[1].warnings
+    assert "--io float" in warning

@@ -23,7 +23,7 @@ from tosmith.ir import (
 from tosmith.passes.integer import to_integer
 from tosmith.quantize.grids import Grid
 from tosmith.quantize.stages import Stage
-from tosmith.quantize.weights import has_weights, rounded_operands, rounded_weights
+from tosmith.quantize.weights import has_weights, raised_constants, rounded_operands, rounded_weights
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,10 @@ class _Builder:
     def _obstacle(self, stage: Stage) -> str | None:
         if stage.head.subgraphs:
             return "loops and branches are not quantized"
-        constants = [x.data for node in stage.nodes for x in node.inputs if x.data is not None]
+        raised = raised_constants(stage, self.grids)
+        operands = [raised.get(x, x) for node in stage.nodes for x in node.inputs]
+        # A table holds only a function's results, whatever limits its steps compare with.
+        constants = [] if stage.is_curve else [x.data for x in operands if x.data is not None]
         on_grids = all(x in self.grids for x in (*stage.inputs, *stage.outputs) if x.dtype.is_float)
         return (
             None if on_grids and all(np.isfinite(x).all() for x in constants) else "it meets NaN or infinity"

@@ -34,6 +34,12 @@ class Grid:
         return Grid(dtype, scale, min(dtype.lowest - round(low / scale), dtype.highest))
 
     @property
+    def ends(self) -> tuple[float, float]:
+        return (self.dtype.lowest - self.zero_point) * self.scale, (
+            self.dtype.highest - self.zero_point
+        ) * self.scale
+
+    @property
     def quantization(self) -> Quantization:
         return Quantization((self.scale,), (self.zero_point,))
 

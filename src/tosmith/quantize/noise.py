@@ -41,6 +41,7 @@ def measure(
     inputs: Mapping[str, TensorSpec],
     built: Built,
     grids: Mapping[Value, Grid],
+    floors: Mapping[Value, float],
     samples: Iterable[Sample],
     engine: str,
 ) -> dict[Value, Energies]:
@@ -70,14 +71,16 @@ def measure(
     for sample in samples:
         exact, noisy = in_floats(sample), in_integers(_as_taken(sample, built.inputs))
         for value, sums in energies.items():
-            want, got, grid = exact[value], noisy[actual[value]], grids[value]
+            got, grid, floor = noisy[actual[value]], grids[value], floors.get(value, -math.inf)
+            got = np.maximum(got if actual[value].dtype.is_float else grid.real(got), floor)
+            want = np.maximum(exact[value], floor)
             sums.signal += _energy(want)
-            sums.total += _energy((got if actual[value].dtype.is_float else grid.real(got)) - want)
+            sums.total += _energy(got - want)
             sums.rounding += _energy(grid.nearest(want) - want)
             if value in with_rounded_weights:
-                sums.weights += _energy(exact[with_rounded_weights[value]] - want)
+                sums.weights += _energy(np.maximum(exact[with_rounded_weights[value]], floor) - want)
             if value in with_rounded_inputs:
-                sums.input_rounding += _energy(exact[with_rounded_inputs[value]] - want)
+                sums.input_rounding += _energy(np.maximum(exact[with_rounded_inputs[value]], floor) - want)
     # One loud channel hides that the others have drowned, until a layer weighs them.
     for stage in weighted:
         source, seen = energies[sources.get(stage.head.input, stage.head.input)], energies[stage.output]

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from tosmith import ops
 from tosmith.errors import InputError
-from tosmith.ir import Array, DType, Graph, Value, tosa
+from tosmith.ir import Array, DType, Graph, Layer, Value, tosa
 from tosmith.quantize.calibration import Extent
 from tosmith.quantize.grids import Grid, clipped_range
 from tosmith.quantize.stages import Stage
@@ -105,15 +105,17 @@ def range_warnings(
         for name, x in graph.inputs.items()
         if x in extents and extents[x].low == extents[x].high
     ]
-    silent = []
+    is_silent: dict[Layer, bool] = {}  # a part of a layer, such as its first state, may well be zero
     for stage in stages:
         if stage.output not in grids:
             continue
-        if extents[stage.output] == Extent(0, 0) and not stage.keeps_grid:
-            silent.append(stage.layer)
+        if not stage.keeps_grid:
+            is_silent[stage.layer] = is_silent.get(stage.layer, True) and extents[stage.output] == Extent(
+                0, 0
+            )
         if stage.head.op is tosa.CONCAT:
             warnings += _collapse(stage, extents, grids[stage.output])
-    if silent:
+    if silent := [layer for layer in is_silent if is_silent[layer]]:
         more = f" and {len(silent) - 1:,} more" if len(silent) > 1 else ""
         warnings.append(f"{silent[0]}{more} gave only zeros on these samples, so the range is a guess")
     return warnings

@@ -11,7 +11,7 @@ from tosmith import ops
 from tosmith.errors import InputError
 from tosmith.ir import DType, tosa
 from tosmith.model import Model
-from tosmith.quantize import noise
+from tosmith.quantize import masks, noise
 from tosmith.quantize.building import build
 from tosmith.quantize.calibration import (
     Probe,
@@ -73,9 +73,13 @@ def quantize(
         return progress(chosen, purpose, math.ceil(len(samples) / stride))
 
     tensors = [*graph.arguments, *(y for stage in stages for y in stage.outputs)]
-    probe = Probe(graph, inputs, (x for x in tensors if x.dtype.is_float and x.size), engine)
+    maxima = masks.row_maxima(stages)
+    measured = [x for x in tensors if x.dtype.is_float and x.size]
+    probe = Probe(graph, inputs, [*measured, *maxima.values()], engine)
     averaged = {stage.head.input for stage in stages if has_weights(stage)}
     extents, means = extents_and_means(probe.over(read("measuring ranges")), averaged)
+    floors = masks.find_floors(graph, {node: extents[y] for node, y in maxima.items()}, extents)
+    extents = {x: replace(extents[x], low=floors.get(x, extents[x].low)) for x in measured}
     plan = Plan.of(graph, stages, extents, kept)
     counts = {} if method == "minmax" else histograms(probe.over(read("counting values")), plan.clippable)
     grids = plan.grids(counts, method, _WIDTHS[activations], widened)
@@ -84,7 +88,7 @@ def quantize(
     result = Model(built.graph, built.inputs, built.outputs, model.notes, model._aliases)
 
     stride = 1 if graph.variables else math.ceil(len(samples) / _MOST_SAMPLES_FOR_NOISE)
-    energies = noise.measure(graph, inputs, built, grids, read("measuring noise", stride), engine)
+    energies = noise.measure(graph, inputs, built, grids, floors, read("measuring noise", stride), engine)
     layers = noise.by_layer(graph, stages, built, grids, energies)
     outputs = {
         name: energies[y].decibels(energies[y].total) for name, y in graph.outputs.items() if y in energies
@@ -94,6 +98,12 @@ def quantize(
     state = [name for name, variable in graph.variables.items() if variable.before.dtype.is_float]
     float_layers += [FloatLayer(name, "variable", "state is kept in float between runs") for name in state]
     warnings = range_warnings(graph, built.weights, extents, grids)
+    if any(y.quantization for y in built.outputs.values()) and not any(
+        x.quantization for x in built.inputs.values()
+    ):
+        warnings.append(
+            "no input is quantized, so runs give the outputs as integers; --io float gives floats"
+        )
     return result, Report(len(samples), outputs, layers, float_layers, warnings, *noise.advice(layers))
 
 

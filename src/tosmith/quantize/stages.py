@@ -56,6 +56,11 @@ class Stage:
         return any(x.dtype.is_float for node in self.nodes for x in (*node.inputs, *node.outputs))
 
     @property
+    def is_curve(self) -> bool:
+        """Whether it is the same function of each element of one tensor."""
+        return len(self.inputs) == 1 and all(_is_pointwise(node, _varying(node)) for node in self.nodes)
+
+    @property
     def keeps_grid(self) -> bool:
         """Whether every result is an element of the first input, or a padding that any grid holds."""
         node = self.head

@@ -63,9 +63,26 @@ def rounded_operands(stage: Stage, grids: Mapping[Value, Grid]) -> dict[Value, V
     """Other constants become tensors like any, each on a grid of its own. Scalars stay exact."""
     node, replaced = stage.head, {}
     width = next((grids[x].dtype for x in (*stage.inputs, stage.output) if x in grids), DType.INT8)
+    raised = raised_constants(stage, grids)
     for x in node.inputs[:2] if node.op in CONVOLUTIONS else node.inputs:
-        if x.data is not None and x.dtype.is_float and (x.size > 1 or not node.op.elementwise):
-            own = Grid.covering(float(x.data.min(initial=0)), float(x.data.max(initial=0)), width)
+        data = raised.get(x, x).data
+        if data is not None and x.dtype.is_float and (x.size > 1 or not node.op.elementwise):
+            own = Grid.covering(float(data.min(initial=0)), float(data.max(initial=0)), width)
             grid = grids[stage.output] if node.op is tosa.CONCAT else own
-            replaced[x] = grid.dequantize(grid.quantize(x))
-    return replaced
+            replaced[x] = grid.dequantize(grid.quantize(raised.get(x, x)))
+    return raised | replaced
+
+
+def raised_constants(stage: Stage, grids: Mapping[Value, Grid]) -> dict[Value, Value]:
+    """Constants such as masks, raised to where the result saturates all the same."""
+    node = stage.head
+    if len(stage.nodes) > 1 or node.op not in (tosa.ADD, tosa.SELECT) or stage.output not in grids:
+        return {}
+    floor = grids[stage.output].ends[0]
+    if node.op is tosa.ADD:
+        floor -= sum(grids[x].ends[1] if x in grids else np.inf for x in stage.inputs)
+    return {
+        x: constant(np.maximum(x.data, floor), x.dtype)
+        for x in node.inputs
+        if x.data is not None and x.dtype.is_float and (x.data < floor).any()
+    }
