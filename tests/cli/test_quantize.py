@@ -112,3 +112,7 @@ def test_an_archive_is_never_held_whole(rng, tmp_path):
     count, peak = sum(1 for _ in samples), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < 3_000_000) == (100, True)
+
+
+def test_a_wrong_suffix_is_refused_before_the_samples_are_read(tosmith, arrays):
+    tosmith("quantize net.onnx --calibration missing.npz -o net.txt").refused("tosmith writes .tosa")

@@ -26,9 +26,11 @@ def convert(
       tosmith convert net.onnx --shape image=1,3,224,224 -o net.tosa
     """
     from tosmith.data import check_destination
+    from tosmith.formats import check_suffix
     from tosmith.summary import describe
 
     check_destination(output, [model])
+    check_suffix(output)
     converted = options.load(model, shape, start_at, end_at, signature, rounding)
     converted.save(output)
     tosa, size = describe(converted), output.stat().st_size

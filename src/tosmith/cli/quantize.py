@@ -82,10 +82,12 @@ def quantize(
     """
     from tosmith import quantize as quantizer
     from tosmith.data import check_destination
+    from tosmith.formats import check_suffix
     from tosmith.summary import describe
 
     pictures = options.picture_options(mean, std, channels, crop)
     check_destination(output, [model, calibration])
+    check_suffix(output)
     loaded = options.load(model, shape, start_at, end_at, signature)
     samples = quantizer.read_samples(calibration, loaded, pictures)
     console.note(*samples.notes)

@@ -11,7 +11,7 @@ from tosmith.formats.mlir_writer import write_mlir
 from tosmith.formats.tosa_file import Specs, load
 from tosmith.ir import Graph, Level
 
-__all__ = ["READABLE", "WRITABLE", "Specs", "load", "save"]
+__all__ = ["READABLE", "WRITABLE", "Specs", "check_suffix", "load", "save"]
 
 
 def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
@@ -26,13 +26,16 @@ READABLE = (".tosa",)
 WRITABLE = tuple(_SAVERS)
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
-    """Write a graph that the verifier accepts, in the format that the suffix names."""
-    saver = _SAVERS.get(path.suffix.lower())
-    if saver is None:
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in _SAVERS:
         raise FileError(
             f"cannot tell the format of '{path}' from its suffix; tosmith writes {', '.join(WRITABLE)}"
         )
+
+
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+    """Write a graph that the verifier accepts, in the format that the suffix names."""
+    check_suffix(path)
     for role, specs, flag in (("input", inputs, "--start-at"), ("output", outputs, "--end-at")):
         for name, spec in specs.items():
             if 0 in spec.shape or len(spec.shape) > Level.RANK:
@@ -40,4 +43,4 @@ def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
                 raise ConversionError(
                     f"{role} {name!r} is {spec}, and a TOSA file has {rule}\n  to leave it out, use {flag}"
                 )
-    saver(path, graph, inputs, outputs)
+    _SAVERS[path.suffix.lower()](path, graph, inputs, outputs)
