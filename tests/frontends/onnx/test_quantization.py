@@ -164,6 +164,9 @@ LAYERS = {
     "softmax": unary("Softmax", 1, axis=1, opset=13),
     "old softmax": unary("Softmax", 0.2, axis=2, opset=11),
     "average pool": unary("AveragePool", kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1),
+    "overhanging pool": unary(
+        "AveragePool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, count_include_pad=1, ceil_mode=1
+    ),
     "channels last": unary("AveragePool", kernel_shape=[2, 2], strides=[2, 2], channels_last=1),
     "global pool": unary("GlobalAveragePool", 1),
     "concat": lambda b: b.op("com.microsoft.QLinearConcat", *b.grid(4), *stored(b), *stored(b), axis=1),

@@ -8,13 +8,15 @@ from typing import Any
 from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import Context
+from tosmith.frontends.onnx import spatial
 from tosmith.frontends.onnx.convolution import conv
 from tosmith.frontends.onnx.integer_products import by_column, by_row
 from tosmith.frontends.onnx.linalg import gemm
 from tosmith.frontends.onnx.pooling import average_pool, global_average_pool
 from tosmith.frontends.onnx.registry import converts
-from tosmith.frontends.onnx.spatial import Ints, channels_first, channels_last
+from tosmith.frontends.onnx.spatial import Ints, channels_first, channels_last, geometry
 from tosmith.ir import DType, Value, tosa
+from tosmith.ops.windows import slide
 
 _F32 = DType.FP32
 
@@ -208,10 +210,19 @@ def windowed_mean(
     strides: Ints = (),
     context: Context,
 ) -> Value:
+    """Unlike AveragePool, `count_include_pad` also counts what `ceil_mode` adds beyond the pads."""
+
     def pooled(picture: Value) -> Value:
+        window = geometry(picture, kernel_shape, auto_pad=auto_pad, pads=pads, strides=strides, dilations=())
+        widths = pads
+        if ceil_mode and count_include_pad and auto_pad == "NOTSET":
+            slid = slide(
+                spatial.channels_last(picture), kernel_shape, window["strides"], window["pads"], None, True
+            )
+            widths = [*(axis.before for axis in slid), *(max(axis.after, 0) for axis in slid)]
         return average_pool(
             picture, kernel_shape=kernel_shape, auto_pad=auto_pad, ceil_mode=ceil_mode,
-            count_include_pad=count_include_pad, pads=pads, strides=strides, context=context,
+            count_include_pad=count_include_pad, pads=widths, strides=strides, context=context,
         )  # fmt: skip
 
     return _in_layout(pooled, x, channels_last)
