@@ -76,3 +76,19 @@ def test_the_quantized_form_of_another_model_fails(rng, tmp_path):
     path = saved(quantized(first, images(rng))[0], tmp_path)
     assert check(first, path).passed
     assert not check(second, path).passed
+
+
+def test_int8_weights_may_share_a_zero_point(rng):
+    source = network(
+        """
+        q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)
+        v = DequantizeLinear(first, scale, zero) w = DequantizeLinear(second, scale, zero)
+        a = MatMul(d, v) aq = QuantizeLinear(a, scale, zero) ad = DequantizeLinear(aq, scale, zero)
+        b = MatMul(ad, w) bq = QuantizeLinear(b, scale, zero) y = DequantizeLinear(bq, scale, zero)
+        """,
+        scale=np.float32(0.05),
+        zero=np.int8(0),
+        first=rng.integers(-9, 10, (8, 8), np.int8),
+        second=rng.integers(-9, 10, (8, 8), np.int8),
+    )
+    assert check(source).passed

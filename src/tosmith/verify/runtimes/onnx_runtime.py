@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 import onnxruntime
 from onnx import helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from tosmith.verify.runtimes import Part, Run
 
@@ -31,7 +32,12 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
         _cut(model.graph, part)
     declared = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in declared)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    data, providers = model.SerializeToString(), ["CPUExecutionProvider"]
+    try:
+        session = onnxruntime.InferenceSession(data, options, providers)
+    except Fail:  # the rewrite that keeps int8 from saturating fails where layers share a zero point
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        session = onnxruntime.InferenceSession(data, options, providers)
     return lambda inputs: dict(zip(wanted, session.run(list(wanted), dict(inputs)), strict=True))
 
 
