@@ -153,6 +153,18 @@ def test_a_cut_keeps_the_writes_that_it_can_see_and_no_others(tmp_path):
     assert Verifier(path, end_at=["seen"]).check(engine="reference").passed
 
 
+def test_the_advised_cut_leaves_out_what_reads_a_blocked_variable(tmp_path):
+    net, x, _ = initialized("total")
+    total = handle(net)
+    size = net.op("ABS", x, outputs=[net.tensor("size", [2])])
+    y = net.op("ADD", size, read(net, total))
+    assign(net, total, net.op("Odd", y, outputs=[net.tensor(shape=[2])]))
+    path = net.save(tmp_path, y)
+    with pytest.raises(ConversionError, match=r"the rest:  --end-at size$"):
+        tosmith.load(path)
+    assert list(tosmith.load(path, end_at=["size"]).outputs) == ["size"]
+
+
 def test_a_variable_without_a_value_is_refused(tmp_path):
     net = Net()
     with pytest.raises(ConversionError, match=r"READ_VARIABLE .* no value yet"):
