@@ -9,6 +9,7 @@ from tosmith.engines.cpu.code import Index, lanes_type, linear
 from tosmith.engines.cpu.expressions import cost, finish
 from tosmith.engines.cpu.function import Function, Position
 from tosmith.engines.cpu.operands import Operands, arrange, group_size, in_memory_order
+from tosmith.engines.cpu.prefetching import Stream, tensor_streams, weight_streams
 from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose, cycles
 from tosmith.engines.schedule.steps import Contraction, Kernel
 from tosmith.engines.schedule.views import View, merged_axes
@@ -17,8 +18,6 @@ from tosmith.ir import DType
 # An epilogue of more instructions than these, over a whole tile or over one position of it, stays a loop.
 _LONGEST_UNROLLED = 200
 _LONGEST_REPEATED = 100
-_SMALLEST_PREFETCHED = 48 << 10
-_CACHE_LINE = 64
 
 
 def _arranged(kernel: Kernel, by_rows: bool) -> tuple[Kernel, Contraction]:
@@ -106,30 +105,12 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
         ]
         views = [operands.x, kernel.output, *kernel.loads.values(), *filter(None, [operands.bias])]
         weights = [*corner[:-1], f"{panel} * {operands.panel_size}"] if operands.panel_size else corner
-        pace = _start_prefetching(function, operands, choices, tiles * panels)
+        streams = weight_streams(function, operands, choices, tiles * panels)
+        streams += tensor_streams(function, kernel, operands, choices, corner, panel)
         # In a product of rows with themselves, the two operands are one view, which must move only once.
         others = [operands.weight] if operands.weight != operands.x else []
         with function.moved_to(views, corner), function.moved_to(others, weights):
-            _Tile(function, kernel, choices, operands, lanes_type(sums.dtype), pace).emit()
-
-
-def _start_prefetching(
-    function: Function, operands: Operands, choices: ContractionChoices, items: int
-) -> int:
-    """Weights are used once a run, so they come from far away, and those needed next lie right behind these.
-
-    Declares `ahead`, which each step of the inner loop moves on by the bytes returned, or returns 0.
-    """
-    size = operands.weight.buffer.type.nbytes
-    if not operands.panel_size or size < _SMALLEST_PREFETCHED:
-        return 0
-    steps = operands.panel_size // (choices.vectors * function.target.lanes)
-    pace = min(-(-size // (items * steps)), _CACHE_LINE)
-    lead = size if choices.block == 1 else 4 * operands.panel_size  # the next layer, or the next panel
-    function.line(
-        f"uintptr_t ahead = (uintptr_t){function.pointer(operands.weight)} + {lead} + item * {size // items};"
-    )
-    return pace
+            _Tile(function, kernel, choices, operands, lanes_type(sums.dtype), streams).emit()
 
 
 @dataclass(frozen=True)
@@ -139,7 +120,7 @@ class _Tile:
     choices: ContractionChoices
     operands: Operands
     lanes: str  # the type of the sums
-    prefetch_pace: int
+    streams: Sequence[Stream]
 
     def emit(self) -> None:
         function, bias, group = self.function, self.operands.bias, self.operands.group
@@ -189,8 +170,8 @@ class _Tile:
 
     def _multiply(self, input_taps: Sequence[Index], weight_taps: Sequence[Index]) -> None:
         function, operands = self.function, self.operands
-        if self.prefetch_pace:
-            function.line(f"prefetch(ahead += {self.prefetch_pace});")
+        for stream in self.streams:
+            stream.advance(function)
         weights = []
         for v in range(self.choices.vectors):
             at = self._at(0, 0, v).with_taps(weight_taps)

@@ -88,6 +88,17 @@ def emit_depthwise(function: Function, kernel: Kernel) -> None:
                 _emit_run(function, kernel, (n, y, column, channel), count, products)
 
 
+def _prefetch_next_rows(function: Function, anchor: Depthwise, corner: tuple[Index, ...], count: int) -> None:
+    """The inputs that the run below this one will be the first to read."""
+    (n, _, column, channel), (down, across) = corner, anchor.stride
+    width = anchor.x.dtype.numpy.itemsize
+    below = (anchor.weight.shape[0] - 1) * anchor.dilation[0] + 1
+    with function.loop("row", down) as row, function.loop("p", count * across, hint="UNROLLED") as p:
+        y, x = linear([(row, 1), (below, 1)], "top"), linear([(column, across), (p, 1)])
+        offset = linear(zip((n, f"({y})", f"({x})", channel), anchor.x.strides, strict=True))
+        function.line(f"prefetch((uintptr_t){function.pointer(anchor.x)} + ({offset}) * {width});")
+
+
 def _emit_run(
     function: Function, kernel: Kernel, corner: tuple[Index, ...], count: int, products: Products
 ) -> None:
@@ -127,6 +138,8 @@ def _emit_run(
                         else f"+= {x} * {weights[tap]}"
                     )
                     function.line(f"sum[{pixel}] {step};")
+        if function.is_distant(anchor.x) and max(anchor.stride) <= 2:
+            _prefetch_next_rows(function, anchor, corner, count)
     sums, hint = "sum", "UNROLLED"
     if cost(kernel) * count > _LONGEST_UNROLLED:
         sums, hint = "spilled", "ROLLED"

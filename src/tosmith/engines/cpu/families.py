@@ -1,5 +1,7 @@
 """Which emitter writes which kernel."""
 
+from collections.abc import Collection
+
 from tosmith.engines.cpu.contraction import emit_contraction
 from tosmith.engines.cpu.depthwise import emit_depthwise
 from tosmith.engines.cpu.function import Function
@@ -9,6 +11,7 @@ from tosmith.engines.cpu.target import Target
 from tosmith.engines.cpu.transposition import crossing_axes, emit_transposition
 from tosmith.engines.cpu.winograd import emit_winograd
 from tosmith.engines.schedule.steps import Contraction, Depthwise, Kernel, Normalization, Scatter, Winograd
+from tosmith.engines.schedule.views import Buffer
 
 _EMITTERS = {
     Contraction: emit_contraction,
@@ -18,12 +21,12 @@ _EMITTERS = {
 }
 
 
-def emit(step: Kernel | Scatter, target: Target, by_rows: bool = False) -> Function:
-    """With `by_rows`, each row of the output is the same number of consecutive work items."""
-    function = Function(target, step.output, by_rows)
+def emit(step: Kernel | Scatter, target: Target, in_strips: Collection[Buffer] = ()) -> Function:
+    """In strips, whose inner buffers are given, each output row is the same number of work items."""
+    function = Function(target, step.output, in_strips)
     if isinstance(step, Scatter):
         emit_scatter(function, step)
-    elif not by_rows and crossing_axes(step, target.lanes):
+    elif not in_strips and crossing_axes(step, target.lanes):
         emit_transposition(function, step)
     else:
         _EMITTERS.get(type(step.anchor), emit_loops)(function, step)

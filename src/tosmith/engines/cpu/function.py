@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -39,10 +39,11 @@ class Position:
 class Function(Code):
     """The body runs the work items from `begin` to `end`, so that threads can share them."""
 
-    def __init__(self, target: Target, output: View, by_rows: bool) -> None:
+    def __init__(self, target: Target, output: View, in_strips: Collection[Buffer]) -> None:
         super().__init__(depth=1)
         self.target = target
-        self.by_rows = by_rows  # whether each row of the output must be a run of whole work items
+        self._in_strips = in_strips
+        self.by_rows = bool(in_strips)  # whether each row of the output must be a run of whole work items
         self.items = 1
         self.method = "loops"
         self.scratch_floats = 0  # each thread's own, behind the parameter `scratch`
@@ -78,6 +79,11 @@ class Function(Code):
                     self.line(f"const idx {name} = (size_t)item{digit};")
                 indices.append(name if count > 1 else 0)
             yield indices
+
+    def is_distant(self, view: View) -> bool:
+        """Whether its elements are unlikely to be in any cache."""
+        is_large = view.buffer.type.nbytes > 2 * self.target.machine.cache_bytes
+        return is_large and view.buffer not in self._in_strips
 
     def pointer(self, view: View, role: str = "") -> str:
         key = (view.buffer, view.offset)

@@ -138,7 +138,7 @@ class _Writer:
 
         def call(index: int, first: str, stop: str, places: Mapping[Buffer, str]) -> None:
             kernel = strips.kernels[index]
-            function = emit(kernel, self._target, by_rows=True)
+            function = emit(kernel, self._target, in_strips=places)
             items = "{0} * {2}, {1} * {2}".format(first, stop, function.items // kernel.shape[1])
             invocation = self._invocation(kernel, function, items, places)
             self._call(body, Call(kernel, f"{function.method}, in strips"), invocation)

@@ -29,12 +29,20 @@ def row_bytes(view: View) -> int:
 
 def join_in_strips(steps: Sequence[Step], cache_bytes: int) -> list[Step]:
     touches = Counter(buffer for step in _flattened(steps) for buffer in _buffers(step))
+    # From the end backwards: the most bytes that can be kept out of memory from each step on, and how.
+    saved = [0] * (len(steps) + 1)
+    chosen: dict[int, Strips] = {}
+    for start in reversed(range(len(steps))):
+        saved[start] = saved[start + 1]
+        for strips in _runs(steps[start : start + _MOST_KERNELS], touches, cache_bytes):
+            inner = sum(kernel.output.type.nbytes for kernel in strips.kernels[:-1])
+            if inner + saved[start + len(strips.kernels)] > saved[start]:
+                saved[start], chosen[start] = inner + saved[start + len(strips.kernels)], strips
     joined: list[Step] = []
     position = 0
     while position < len(steps):
-        strips = _longest(steps[position : position + _MOST_KERNELS], touches, cache_bytes)
-        joined.append(strips or steps[position])
-        position += len(strips.kernels) if strips else 1
+        joined.append(chosen.get(position, steps[position]))
+        position += len(chosen[position].kernels) if position in chosen else 1
     return joined
 
 
@@ -62,13 +70,12 @@ def _goes_by_rows(kernel: Kernel) -> bool:
     )
 
 
-def _longest(steps: Sequence[Step], touches: Counter[Buffer], cache_bytes: int) -> Strips | None:
-    """The longest run from the first step whose inner results are large, and are read by nothing else."""
+def _runs(steps: Sequence[Step], touches: Counter[Buffer], cache_bytes: int) -> Iterator[Strips]:
+    """Each run from the first step whose inner results are large, and are read by nothing else."""
     kernels: list[Kernel] = []
     links: list[Link] = []
     producers: dict[Buffer, int] = {}
     seen: Counter[Buffer] = Counter()
-    best = None
     for kernel in steps:
         if not (isinstance(kernel, Kernel) and _goes_by_rows(kernel)):
             break
@@ -84,14 +91,13 @@ def _longest(steps: Sequence[Step], touches: Counter[Buffer], cache_bytes: int) 
         if producers and is_closed and {link.producer for link in links} == set(producers.values()):
             if not (strips := _fitted(kernels, links, cache_bytes)):
                 break
-            best = strips
+            yield strips
         output = kernel.output
         # A result that fits the cache whole is a good place to stop: a longer run only makes strips thinner.
         is_small = is_closed and output.type.nbytes < cache_bytes // 2
         if is_small or not output.buffer.in_arena or output != output.buffer.whole:
             break
         producers[output.buffer] = len(kernels) - 1
-    return best
 
 
 def _link(producer: int, consumer: int, kernel: Kernel, view: View) -> Link | None:
