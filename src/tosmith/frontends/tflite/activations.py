@@ -1,7 +1,8 @@
 """Activations and normalizations."""
 
 from tosmith import ops
-from tosmith.frontends.tflite.operands import activated, floats
+from tosmith.frontends.common.operands import floats
+from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import Value, tosa
 

@@ -1,16 +1,18 @@
 """Elementwise arithmetic, comparisons, logic and matrix products."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common import arithmetic
+from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
-from tosmith.frontends.tflite.operands import activated, floats
+from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir import Value, tosa
 
 
 def _unary(op: str, function: Callable[[Value], Value]) -> None:
@@ -72,17 +74,6 @@ _binary("NOT_EQUAL", ops.not_equal)
 _binary("POW", ops.power)
 
 
-@converts("ADD_N")
-def add_n(first: Value, *others: Value) -> Value:
-    return reduce(ops.add, others, first)
-
-
-@converts("SQUARED_DIFFERENCE")
-def squared_difference(a: Value, b: Value) -> Value:
-    difference = a - b
-    return difference * difference
-
-
 @converts("CAST")
 def cast(x: Value, *, in_data_type: str = "", out_data_type: str = "", context: Context) -> Value:
     """LiteRT goes by the types of the tensors, and writers often leave the options empty."""
@@ -98,28 +89,7 @@ def right_shift(x: Value, count: Value) -> Value:
 
 @converts("BITCAST")
 def bit_cast(x: Value, *, context: Context) -> Value:
-    """Between widths, the narrow elements are the last axis, with the low bits first."""
-    dtype = context.output_tensor().dtype or x.dtype
-    narrow, wide = sorted((x.dtype.bits, dtype.bits))
-    if narrow == wide:
-        return ops.bit_cast(x, dtype)
-    require(narrow >= 8 and DType.BOOL not in (x.dtype, dtype), f"{x.dtype} cannot be read as {dtype}")
-    is_split, parts = dtype.bits == narrow, wide // narrow
-    require(is_split or x.shape[-1:] == (parts,), f"the last axis must be {parts} long, and it has {x.type}")
-    if x.data is not None:
-        shape = (*x.shape, parts) if is_split else x.shape[:-1]
-        return constant(np.ravel(x.data).view(dtype.numpy).reshape(shape), dtype)
-    require(wide <= 32, f"TOSA has no 64-bit tensors, so {x.dtype} cannot be read as {dtype}")
-    bits = ops.cast(ops.bit_cast(x, DType.of(f"int{x.dtype.bits}")), DType.INT32)
-    shifts = constant(np.arange(0, wide, narrow), DType.INT32)
-    if is_split:
-        bits = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, ops.unsqueeze(bits, [-1]), shifts)
-    else:
-        fields = ops.binary(
-            tosa.LOGICAL_LEFT_SHIFT, ops.binary(tosa.BITWISE_AND, bits, (1 << narrow) - 1), shifts
-        )
-        bits = reduce(tosa.BITWISE_OR, ops.unstack(fields, -1))
-    return ops.bit_cast(ops.cast(bits, DType.of(f"int{dtype.bits}")), dtype)
+    return arithmetic.bit_cast(x, context.output_tensor().dtype or x.dtype)
 
 
 @converts("FAKE_QUANT")
@@ -135,20 +105,6 @@ def fake_quant(x: Value, *, min: float, max: float, num_bits: int, narrow_range:
     position = (clamped - low) * (1 / scale)
     whole = tosa.FLOOR(position)
     return ops.where(ops.less(position - whole, 0.5), whole, whole + 1) * scale + low
-
-
-@converts("SELECT")
-def select(condition: Value, a: Value, b: Value) -> Value:
-    """A vector of conditions picks along the first axis, where broadcasting would take the last."""
-    if condition.rank == 1 and a.rank > 1:
-        condition = ops.unsqueeze(condition, range(1, a.rank))
-    return select_v2(condition, a, b)
-
-
-@converts("SELECT_V2")
-def select_v2(condition: Value, a: Value, b: Value) -> Value:
-    require(condition.dtype is DType.BOOL, f"the condition must be bool, and is {condition.type}")
-    return ops.where(condition, a, b)
 
 
 @converts("FULLY_CONNECTED")
@@ -184,3 +140,9 @@ def batch_matmul(
         ops.move_axis(floats(x), -1, -2) if adjoint else floats(x) for x, adjoint in ((a, adj_x), (b, adj_y))
     )
     return ops.matmul(a, b)
+
+
+converts("ADD_N")(arithmetic.add_n)
+converts("SQUARED_DIFFERENCE")(arithmetic.squared_difference)
+converts("SELECT")(arithmetic.select)
+converts("SELECT_V2")(arithmetic.select_v2)

@@ -1,14 +1,15 @@
-"""The Fourier transform and complex tensors, which are a pair of float ones until a layer makes them real."""
+"""The Fourier transform, and the layers that take complex tensors."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common import complex_numbers
+from tosmith.frontends.common.complex_numbers import Complex
+from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.registry import Converter
-from tosmith.frontends.tflite.operands import floats
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import Value
 
@@ -18,12 +19,6 @@ _MOVERS = {
     "REVERSE_V2", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK",
 }  # fmt: skip
 _AWARE = {"RFFT2D", "REAL", "IMAG", "COMPLEX_ABS", "STABLEHLO_COMPOSITE"}
-
-
-@dataclass(frozen=True)
-class Complex:
-    real: Value
-    imaginary: Value
 
 
 def complex_converter(op: str, converter: Converter) -> Converter:
@@ -36,22 +31,12 @@ def complex_converter(op: str, converter: Converter) -> Converter:
     )
 
     @functools.wraps(converter.function)
-    def on_both_parts(*operands: Any, **options: Any) -> Any:
-        real, imaginary = (
-            converter.function(*(vars(x)[part] if isinstance(x, Complex) else x for x in operands), **options)
-            for part in ("real", "imaginary")
-        )
+    def convert(*operands: Any, **options: Any) -> Any:
         if op == "SHAPE":
-            return real
-        return list(map(Complex, real, imaginary)) if isinstance(real, list) else Complex(real, imaginary)
+            return converter.function(operands[0].real, **options)
+        return complex_numbers.on_both_parts(converter.function, operands, options)
 
-    return Converter(on_both_parts)
-
-
-def _complex(x: Any) -> Complex:
-    require(isinstance(x, Complex), "the input must be complex")
-    assert isinstance(x, Complex)
-    return x
+    return Converter(convert)
 
 
 @converts("RFFT2D")
@@ -63,25 +48,6 @@ def rfft_2d(x: Value, lengths: Value) -> Complex:
     return Complex(*ops.dft(*ops.real_dft(x, -1), -2))
 
 
-@converts("REAL")
-def real(x: Complex) -> Value:
-    return _complex(x).real
-
-
-@converts("IMAG")
-def imaginary(x: Complex) -> Value:
-    return _complex(x).imaginary
-
-
-@converts("COMPLEX_ABS")
-def magnitude(x: Complex) -> Value:
-    """Very large and very small parts are scaled first, or their squares would leave float32."""
-    a, b = _complex(x).real, x.imaginary
-    larger = ops.maximum(ops.absolute(a), ops.absolute(b))
-    is_large, is_small = ops.greater(larger, 2.0**40), ops.less(larger, 2.0**-40)
-    one = ops.full((), 1, a.dtype)
-    scale, back = (
-        ops.where(is_large, one * 2.0**-n, ops.where(is_small, one * 2.0**n, one)) for n in (80, -80)
-    )
-    a, b = a * scale, b * scale
-    return ops.sqrt(a * a + b * b) * back
+converts("REAL")(complex_numbers.real)
+converts("IMAG")(complex_numbers.imaginary)
+converts("COMPLEX_ABS")(complex_numbers.magnitude)

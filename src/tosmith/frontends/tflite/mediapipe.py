@@ -11,9 +11,10 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.custom_options import FlexOptions, struct_ints
-from tosmith.frontends.tflite.operands import activated, floats
+from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Level, Value, constant, tosa
 

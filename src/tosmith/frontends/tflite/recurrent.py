@@ -13,9 +13,10 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.effects import state_name
-from tosmith.frontends.tflite.operands import activated, floats
+from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
 from tosmith.frontends.tflite.source import TfliteNode
 from tosmith.ir import Value, constant, tosa

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from tosmith import ops
+from tosmith.frontends.common import reduction
 from tosmith.frontends.context import static_ints
-from tosmith.frontends.tflite.operands import index_dtype, static_int
+from tosmith.frontends.tflite.operands import index_dtype
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import Op, Value, tosa
 
@@ -37,14 +38,9 @@ _reduction("REDUCE_ANY", partial(ops.reduce, tosa.REDUCE_ANY))
 
 @converts("ARG_MAX")
 def arg_max(x: Value, axis: Value, *, output_type: str) -> Value:
-    along = ops.normalize_axis(static_int(axis, "the axis"), x.rank)
-    index = tosa.ARGMAX(x, axis=along, nan_mode="IGNORE") if x.dtype.is_float else ops.arg_max(x, along)
-    return ops.cast(index, index_dtype(output_type))
+    return reduction.arg_max(x, axis, index_dtype(output_type))
 
 
 @converts("ARG_MIN")
 def arg_min(x: Value, axis: Value, *, output_type: str) -> Value:
-    if x.dtype.is_float:
-        return arg_max(-x, axis, output_type=output_type)
-    flipped = tosa.BITWISE_NOT(x) if x.dtype.is_integer else tosa.LOGICAL_NOT(x)
-    return arg_max(flipped, axis, output_type=output_type)
+    return reduction.arg_min(x, axis, index_dtype(output_type))

@@ -1,18 +1,16 @@
 """Operators that read, change or fill a shape."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from tosmith import ops
-from tosmith.errors import require
-from tosmith.frontends.context import static, static_ints
-from tosmith.frontends.tflite.operands import index_dtype, static_int, static_pairs
+from tosmith.frontends.common import shaping
+from tosmith.frontends.common.operands import static_pairs
+from tosmith.frontends.context import static_ints
+from tosmith.frontends.tflite.operands import index_dtype
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Value, constant
-
-_LONGEST_RANGE = 1 << 24
 
 
 @converts("RESHAPE")
@@ -22,9 +20,7 @@ def reshape(x: Value, shape: Value | None = None, *, new_shape: Sequence[int] = 
         dims = static_ints(shape, "the shape")
     else:
         dims = [] if tuple(new_shape) == (0,) else list(new_shape)
-    if not x.size and 0 in dims and dims.count(-1) == 1:  # LiteRT then divides the other dimensions
-        dims[dims.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, dims))
-    return ops.reshape(x, dims)
+    return shaping.reshape(x, dims)
 
 
 @converts("DENSIFY")
@@ -33,73 +29,18 @@ def densify(x: Value) -> Value:
     return x
 
 
-@converts("SQUEEZE")
-def squeeze(x: Value, *, squeeze_dims: Sequence[int] = ()) -> Value:
-    named = {ops.normalize_axis(axis, x.rank) for axis in squeeze_dims}
-    return ops.squeeze(x, sorted(named) or [axis for axis, dim in enumerate(x.shape) if dim == 1])
-
-
-@converts("EXPAND_DIMS")
-def expand_dims(x: Value, axis: Value) -> Value:
-    return ops.unsqueeze(x, [static_int(axis, "the axis")])
-
-
 @converts("SHAPE")
 def shape_of(x: Value, *, out_type: str) -> Value:
     return constant(x.shape, index_dtype(out_type))
 
 
-@converts("RANK")
-def rank_of(x: Value) -> Value:
-    return constant(x.rank, DType.INT32)
-
-
-@converts("FILL")
-def fill(shape: Value, value: Value) -> Value:
-    require(value.size == 1, f"the value must be one number, and is {value.type}")
-    return ops.broadcast_to(ops.reshape(value, ()), static_ints(shape, "the shape"))
-
-
-@converts("ZEROS_LIKE")
-def zeros_like(x: Value) -> Value:
-    return ops.full(x.shape, 0, x.dtype)
-
-
 @converts("RANGE")
 def range_of(start: Value, limit: Value, delta: Value) -> Value:
-    named = {"the start": start, "the limit": limit, "the step": delta}
-    require(start.size == limit.size == delta.size == 1, "its start, limit and step must be one number each")
-    first, last, step = (static(value, what).flat[0] for what, value in named.items())
-    leads_there = first <= last if step > 0 else step < 0 and first >= last
-    require(leads_there, f"steps of {step} do not lead from {first} to {last}")
-    count = (
-        np.ceil((last - first) / step) if start.dtype.is_float else -((int(first) - int(last)) // int(step))
-    )
-    require(count <= _LONGEST_RANGE, f"a range may have {_LONGEST_RANGE} elements, and this has {count}")
+    first, step, count = shaping.range_steps(start, limit, delta)
     # LiteRT adds the step again and again, so its rounding errors add up.
-    steps = np.full(int(count), step, start.dtype.numpy)
+    steps = np.full(count, step, start.dtype.numpy)
     steps[:1] = first
     return constant(np.cumsum(steps, dtype=steps.dtype))
-
-
-@converts("TRANSPOSE")
-def transpose(x: Value, perms: Value) -> Value:
-    return ops.transpose(x, static_ints(perms, "the permutation"))
-
-
-@converts("TILE")
-def tile(x: Value, multiples: Value) -> Value:
-    return ops.tile(x, static_ints(multiples, "the list of multiples"))
-
-
-@converts("BROADCAST_TO")
-def broadcast_to(x: Value, shape: Value) -> Value:
-    return ops.broadcast_to(x, static_ints(shape, "the shape"))
-
-
-@converts("BROADCAST_ARGS")
-def broadcast_args(a: Value, b: Value) -> Value:
-    return constant(ops.broadcast_shapes(static_ints(a, "a shape"), static_ints(b, "a shape")), a.dtype)
 
 
 @converts("DEPTH_TO_SPACE")
@@ -120,3 +61,14 @@ def space_to_batch(x: Value, block: Value, pads: Value) -> Value:
 @converts("BATCH_TO_SPACE_ND")
 def batch_to_space(x: Value, block: Value, crops: Value) -> Value:
     return ops.batch_to_space(x, static_ints(block, "the block shape"), static_pairs(crops, "the cropping"))
+
+
+converts("SQUEEZE")(shaping.squeeze)
+converts("EXPAND_DIMS")(shaping.expand_dims)
+converts("RANK")(shaping.rank_of)
+converts("FILL")(shaping.fill)
+converts("ZEROS_LIKE")(shaping.zeros_like)
+converts("TRANSPOSE")(shaping.transpose)
+converts("TILE")(shaping.tile)
+converts("BROADCAST_TO")(shaping.broadcast_to)
+converts("BROADCAST_ARGS")(shaping.broadcast_args)

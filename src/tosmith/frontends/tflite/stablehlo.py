@@ -7,9 +7,9 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.operands import padded
 from tosmith.frontends.context import Context, static_ints
 from tosmith.frontends.tflite.control import subgraph
-from tosmith.frontends.tflite.operands import padded
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Level, Value, constant, tosa
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tosmith import ops
-from tosmith.frontends.tflite.operands import static_pairs
+from tosmith.frontends.common.operands import static_pairs
 from tosmith.frontends.tflite.quantized.conversion import real
 from tosmith.frontends.tflite.quantized.hybrid import symmetric_weights
 from tosmith.frontends.tflite.quantized.layer import I8, I16, Layer, kernel, signed

@@ -9,8 +9,8 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.spatial import crops_of, groups_of, pads_of
 from tosmith.frontends.context import static
-from tosmith.frontends.tflite.convolution import crops_of, groups_of, pads_of
 from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.quantized.hybrid import Dynamic, symmetric_weights
 from tosmith.frontends.tflite.quantized.layer import F32, I8, I16, I32, Fixed, Layer, kernel, ties_away

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tosmith import ops
+from tosmith.frontends.common.spatial import pool_window
 from tosmith.frontends.context import static_ints
-from tosmith.frontends.tflite.convolution import pool_window
 from tosmith.frontends.tflite.quantized.layer import Layer, kernel
 from tosmith.frontends.tflite.quantized.moving import note_other_scales
 from tosmith.ir import DType, Value

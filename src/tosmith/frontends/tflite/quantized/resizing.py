@@ -3,9 +3,9 @@
 import math
 
 from tosmith import ops
+from tosmith.frontends.common.spatial import checked_sizes
 from tosmith.frontends.tflite.quantized.layer import I16, I32, Layer, kernel, ties_away
 from tosmith.frontends.tflite.quantized.moving import note_other_scales
-from tosmith.frontends.tflite.resizing import bilinear_coordinates, checked_sizes
 from tosmith.ir import DType, Value, tosa
 from tosmith.ops.sampling import Grid, Sampling
 
@@ -31,7 +31,7 @@ def resize_bilinear(layer: Layer) -> Value | None:
     if not layer.is_narrow(0):
         return None
     x, is_unsigned = layer.operand().value, layer.needed(0).dtype is DType.UINT8
-    sizes, coordinates = checked_sizes(x, layer.needed(1)), bilinear_coordinates(**layer.attrs)
+    sizes, coordinates = checked_sizes(x, layer.needed(1)), ops.bilinear_coordinates(**layer.attrs)
     rows, columns = (_grid(x.shape[k + 1], sizes[k], coordinates, is_unsigned) for k in (0, 1))
     if not (rows and columns):
         return None

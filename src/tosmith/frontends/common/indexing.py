@@ -1,0 +1,87 @@
+"""Operators that look up, place, order or total elements by index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosmith import ops
+from tosmith.errors import require
+from tosmith.frontends.common.operands import static_int
+from tosmith.frontends.context import static, static_ints
+from tosmith.ir import Array, DType, Value, constant, tosa
+
+_DATA_DEPENDENT = "its output size depends on the data, and TOSA shapes are static"
+
+
+def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int = -1) -> Value:
+    return ops.one_hot(
+        indices, static_int(depth, "the depth"), ops.reshape(on, ()), ops.reshape(off, ()), axis
+    )
+
+
+def cumulative_sum(x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
+    return ops.cumulative(tosa.ADD, x, static_int(axis, "the axis"), exclusive, reverse)
+
+
+def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int, batch_dim: int = 0) -> Value:
+    return ops.reverse_sequence(x, lengths, seq_dim, batch_dim)
+
+
+def bucketize(x: Value, *, boundaries: Sequence[float]) -> Value:
+    """How many boundaries are not above each element, so NaN lands in the last bucket."""
+    require(
+        list(boundaries) == sorted(boundaries), f"the boundaries must be sorted, and are {list(boundaries)}"
+    )
+    x = x if x.dtype.is_float else ops.cast(x, DType.FP32)
+    above = ops.less(ops.unsqueeze(x, [-1]), constant(boundaries, x.dtype))
+    return len(boundaries) - ops.reduce_sum(ops.cast(above, DType.INT32), [-1])
+
+
+def matrix_diag(diagonal: Value) -> Value:
+    require(diagonal.rank, f"the diagonal must be a vector, and is {diagonal.type}")
+    return matrix_set_diag(ops.full((*diagonal.shape, diagonal.shape[-1]), 0, diagonal.dtype), diagonal)
+
+
+def matrix_set_diag(x: Value, diagonal: Value) -> Value:
+    fits = x.rank >= 2 and diagonal.shape == (*x.shape[:-2], min(x.shape[-2:]))
+    require(fits, f"the diagonal {diagonal.type} does not fit {x.type}")
+    rows, columns = x.shape[-2:]
+    along_rows = ops.pad(diagonal, [*[(0, 0)] * (x.rank - 2), (0, columns - diagonal.shape[-1])])
+    return ops.where(constant(np.eye(rows, columns, dtype=bool)), ops.unsqueeze(along_rows, [-2]), x)
+
+
+def known(x: Value) -> Array:
+    require(x.data is not None, _DATA_DEPENDENT)
+    return static(x, "the input")
+
+
+def where(condition: Value) -> Value:
+    return constant(np.argwhere(known(condition)), DType.INT64)
+
+
+def sparse_to_dense(
+    indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = False
+) -> Value:
+    """`validate_indices` only asks for an error on unsorted indices, which a TOSA graph cannot raise."""
+    dense = ops.broadcast_to(ops.reshape(default, ()), static_ints(shape, "the shape"))
+    coordinates = indices if indices.rank == 2 else ops.reshape(indices, (indices.size, 1))
+    return ops.scatter_nd(dense, coordinates, ops.broadcast_to(values, coordinates.shape[:1]))
+
+
+def segments(x: Value, ids: Value, count: int, reduction: str) -> Value:
+    """What has a negative id goes to a spare segment. An empty one holds a finite neutral element."""
+    require(x.shape[: ids.rank] == ids.shape, f"the segment ids {ids.type} do not fit {x.type}")
+    require(count >= 0, f"the number of segments must not be negative, and is {count}")
+    limits = np.finfo(x.dtype.numpy) if x.dtype.is_float else np.iinfo(x.dtype.numpy)
+    neutral = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
+    start = ops.full((count + 1, *x.shape[ids.rank :]), neutral, x.dtype)
+    places = ops.unsqueeze(ops.maximum(ids, -1) + 1, [-1])
+    return ops.narrow(ops.scatter_nd(start, places, x, reduction), 0, 1, count)
+
+
+def unique(x: Value, dtype: DType) -> list[Value]:
+    """In the order of their first appearance."""
+    require(x.rank == 1, f"the input must be a vector, and is {x.type}")
+    values, firsts, places = np.unique(known(x), return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return [constant(values[order]), constant(np.argsort(order)[places], dtype)]
