@@ -67,6 +67,7 @@ def first_divergence(
     probe = Graph(graph.inputs, {key: value for value, key in keys.items()}, graph.variables)
     ours = run(Model(probe, inputs, {key: TensorSpec(x.dtype.numpy, x.shape) for x, key in keys.items()}))
     theirs = runtime.run(samples, list(candidates))[-1]
+    candidates = {name: candidates[name] for name in theirs}  # a runtime may not have them all
     nudged = runtime.run(nudge(samples), list(candidates))[-1] if tolerance.lenient else {}
 
     for node in runtime.part.layers:
