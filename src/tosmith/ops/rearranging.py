@@ -7,7 +7,14 @@ from tosmith.errors import require
 from tosmith.ir import Value
 from tosmith.ops.shaping import pad, reshape, strided_slice, transpose
 
-__all__ = ["batch_to_space", "depth_to_space", "masked_slice", "space_to_batch", "space_to_depth"]
+__all__ = [
+    "batch_to_space",
+    "batching_order",
+    "depth_to_space",
+    "masked_slice",
+    "space_to_batch",
+    "space_to_depth",
+]
 
 
 def masked_slice(
@@ -98,6 +105,11 @@ def _check_image(x: Value, block: int) -> None:
     require(block > 0, f"the block size must be positive, and is {block}")
 
 
+def batching_order(spatial: int) -> tuple[int, ...]:
+    """The transpose from [N, rows, block, columns, block, …, rest] to [*block, N, rows, columns, …, rest]."""
+    return (*range(2, 2 * spatial + 1, 2), 0, *range(1, 2 * spatial, 2), 2 * spatial + 1)
+
+
 def space_to_batch(x: Value, block: Sequence[int], pads: Sequence[tuple[int, int]], fill: float = 0) -> Value:
     """Pad the axes after the first, and make each position within a block a batch of its own."""
     _check_blocks(x, block, pads)
@@ -108,8 +120,7 @@ def space_to_batch(x: Value, block: Sequence[int], pads: Sequence[tuple[int, int
         all(dim % size == 0 for dim, size in pairs), f"{x.type} does not divide into blocks {list(block)}"
     )
     split = [part for dim, size in pairs for part in (dim // size, size)]
-    order = [*range(2, 2 * spatial + 1, 2), 0, *range(1, 2 * spatial, 2), 2 * spatial + 1]
-    blocks = transpose(reshape(x, [x.shape[0], *split, math.prod(rest)]), order)
+    blocks = transpose(reshape(x, [x.shape[0], *split, math.prod(rest)]), batching_order(spatial))
     return reshape(blocks, [x.shape[0] * math.prod(block), *split[::2], *rest])
 
 

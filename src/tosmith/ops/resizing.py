@@ -11,7 +11,7 @@ from tosmith.ops.reduction import reduce_sum
 from tosmith.ops.sampling import COORDINATES, ROUNDINGS, Grid, Sampling
 from tosmith.ops.shaping import full, move_axis, normalize_axes, reshape
 
-__all__ = ["resize"]
+__all__ = ["bilinear_coordinates", "resample", "resize", "resize_bilinear", "resize_nearest"]
 
 _RESIZABLE = (DType.INT8, DType.INT16, DType.FP16, DType.BF16, DType.FP32, DType.FP64)
 _LARGEST_SIZE = 16383
@@ -81,6 +81,33 @@ def resize(
     return y
 
 
+def resize_bilinear(x: Value, sizes: Sequence[int], align_corners: bool, half_pixel_centers: bool) -> Value:
+    """TensorFlow's, of [N, H, W, C]."""
+    coordinates = bilinear_coordinates(align_corners, half_pixel_centers)
+    return resize(x, (1, 2), sizes, mode="linear", coordinates=coordinates, by_step=True)
+
+
+def resize_nearest(x: Value, sizes: Sequence[int], align_corners: bool, half_pixel_centers: bool) -> Value:
+    """TensorFlow's, of [N, H, W, C]."""
+    coordinates = bilinear_coordinates(align_corners, half_pixel_centers)
+    coordinates = "tf_half_pixel_for_nn" if half_pixel_centers else coordinates
+    rounding = "round_prefer_ceil" if align_corners else "floor"
+    return resize(x, (1, 2), sizes, mode="nearest", coordinates=coordinates, rounding=rounding, by_step=True)
+
+
+def bilinear_coordinates(align_corners: bool = False, half_pixel_centers: bool = False) -> str:
+    require(
+        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers exclude each other"
+    )
+    return "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+
+
+def resample(x: Value, axis: int, indices: Array, weights: Array) -> Value:
+    """Output k along `axis` is Σ weights[k] × x[indices[k]]."""
+    under = gather(x, constant(indices, DType.INT32), axis)
+    return reduce_sum(under * _along(weights, axis, under.rank), [axis + 1])
+
+
 def _check_choice(what: str, choice: str, choices: Collection[str]) -> None:
     require(choice in choices, f"{what} must be one of {', '.join(choices)}, and is {choice!r}")
 
@@ -115,9 +142,7 @@ def _interpolate(
     native = x.dtype.is_float and x.dtype in _RESIZABLE and (x.dtype.bits >= 32 or not filtered)
     y = x if native else cast(x, DType.FP32)
     for axis in sorted(filtered, key=lambda axis: samplings[axis].scale):  # shrinking first saves work
-        indices, weights = samplings[axis].taps(cubic_a, antialias, exclude_outside)
-        under = gather(y, constant(indices, DType.INT32), axis)
-        y = reduce_sum(under * _along(weights, axis, under.rank), [axis + 1])
+        y = resample(y, axis, *samplings[axis].taps(cubic_a, antialias, exclude_outside))
     y = _on_grids(y, grids, "BILINEAR")
     if x.dtype.is_integer:  # TOSA's own CAST rounds; a cubic filter overshoots
         y = tosa.CAST(clamp(y, x.dtype.lowest, x.dtype.highest), dtype=DType.INT32)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tosmith.ir import Graph, tosa
+from tosmith.passes.dilation import restore_dilations
 from tosmith.passes.engine import Rule, apply_rules
 from tosmith.passes.exactness import make_exact, multiply_by_reciprocal, where_rounding_shows
 from tosmith.passes.folding import FOLDING, MERGING_CONSTANTS
@@ -23,7 +24,7 @@ def optimize(graph: Graph) -> Graph:
 
 
 def _optimized(graph: Graph) -> Graph:
-    graph = make_exact(graph)
+    graph = make_exact(restore_dilations(graph))
     sunk = _arranged(graph, SINKING_TRANSPOSES)
     # Transposes that meet no opposite can multiply where the graph forks.
     graph = sunk if _transposed_elements(sunk) <= _transposed_elements(graph) else _arranged(graph, ())

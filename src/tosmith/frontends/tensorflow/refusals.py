@@ -25,7 +25,7 @@ REGISTRY.refuses(
     because="it works on strings, and TOSA has none",
 )  # fmt: skip
 REGISTRY.refuses(
-    "DecodeAndCropJpeg", "DecodeBmp", "DecodeGif", "DecodeImage", "DecodeJpeg", "DecodePng", "DecodeWav",
+    "DecodeAndCropJpeg", "DecodeBmp", "DecodeGif", "DecodeImage", "DecodeJpeg", "DecodePng",
     "DecodeWebP", "ReadFile",
     because="it reads the bytes of a file, and TOSA has no strings; start after it with --start-at",
 )  # fmt: skip
