@@ -7,6 +7,7 @@ from onnx import helper
 import tosmith
 from support.onnx_models import make_model
 from tosmith import ops
+from tosmith.verify.runtimes.unsaturated import with_unsigned_weights
 
 
 class Builder:
@@ -67,9 +68,8 @@ class Builder:
     def expected(self, *outputs):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.x64quantprecision", "1")  # or its sums saturate on AVX2
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        data = self.model(*outputs).SerializeToString()
+        data = with_unsigned_weights(self.model(*outputs)).SerializeToString()
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"]).run(None, self.feeds)
 
     def check(self, *outputs, steps=1, integer=True):

@@ -8,8 +8,10 @@ import onnx
 import onnxruntime
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from tosmith.verify.runtimes import Part, Run
+from tosmith.verify.runtimes.unsaturated import with_unsigned_weights
 
 NAME = "ONNX Runtime"
 _FATAL_ONLY = 4  # its errors also arrive as exceptions
@@ -32,10 +34,10 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
         _cut(model.graph, part)
     declared = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in declared)
-    data, providers = model.SerializeToString(), ["CPUExecutionProvider"]
+    data, providers = with_unsigned_weights(model).SerializeToString(), ["CPUExecutionProvider"]
     try:
         session = onnxruntime.InferenceSession(data, options, providers)
-    except Fail:  # the rewrite that keeps int8 from saturating fails where layers share a zero point
+    except (Fail, NoKernel):  # its cure for saturation fails on a shared zero point, and on int8 data
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         session = onnxruntime.InferenceSession(data, options, providers)
     return lambda inputs: dict(zip(wanted, session.run(list(wanted), dict(inputs)), strict=True))
