@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnx import defs
 
-from tosmith.frontends import onnx, tflite
+from tosmith.frontends import onnx, tensorflow, tflite
 from tosmith.frontends.onnx.functions import operators_with_bodies
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
@@ -52,6 +52,7 @@ def page():
     builtins = [op for op in tflite.REGISTRY if op.isupper()]
     parts += [refusals(onnx.REGISTRY), "## TFLite", names(builtins)]
     parts += ["Custom operators:", names(set(tflite.REGISTRY) - set(builtins)), refusals(tflite.REGISTRY)]
+    parts += ["## TensorFlow", names(tensorflow.REGISTRY), refusals(tensorflow.REGISTRY)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -3,14 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tosmith.errors import ConversionError, ExecutionError, FileError, InputError, TosmithError
+from tosmith.errors import (
+    ConversionError,
+    ExecutionError,
+    FileError,
+    InputError,
+    TosmithError,
+    TosmithWarning,
+)
 
 if TYPE_CHECKING:
     from tosmith.model import Model, Quantization, Session, TensorSpec, compile, load
 
 __all__ = [
     "ConversionError", "ExecutionError", "FileError", "InputError", "Model", "Quantization", "Session",
-    "TensorSpec", "TosmithError", "compile", "load",
+    "TensorSpec", "TosmithError", "TosmithWarning", "compile", "load",
 ]  # fmt: skip
 
 

@@ -21,6 +21,14 @@ class ExecutionError(TosmithError):
     """An engine cannot build a model, or the data breaks a rule of TOSA while it runs."""
 
 
+class TosmithWarning(UserWarning):
+    """The work is done, but its result is probably not what was meant."""
+
+
+class Caution(str):
+    """A note that is also given as a `TosmithWarning`."""
+
+
 def require(condition: object, reason: str) -> None:
     """Refuse the layer at hand. The caller that knows the layer adds its name."""
     if not condition:

@@ -12,7 +12,7 @@ from tosmith.errors import TosmithError
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import Array, Node, Quantization, TensorSpec, format_shape, tosa
 from tosmith.model import Model, load
-from tosmith.model.loading import is_tosa, read_source
+from tosmith.model.sources import Source, is_tosa, read_source
 
 _MOST_VALUES_LISTED = 10
 
@@ -73,7 +73,9 @@ class Statistics:
 
 def summarize(source: Any, **selection: Any) -> Summary:
     """Takes the arguments of `tosmith.load`. What does not convert is described as its file has it."""
-    graph = None if is_tosa(source) else read_source(source, selection.get("signature")).graph
+    if not is_tosa(source):
+        source = read_source(source, selection.get("signature"), selection.get("checkpoint"))
+    graph = source.graph if isinstance(source, Source) else None
     counts = None if graph is None else _counts(node.op for node in graph.nodes)
     try:
         model = load(source, **selection)

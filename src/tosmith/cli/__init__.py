@@ -5,6 +5,7 @@ Each command is a file, and imports the library inside its function, so that `--
 
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,8 @@ from typing import Annotated
 import typer
 
 from tosmith.cli import bench, console, convert, demo, inspect, quantize, run, verify
-from tosmith.errors import TosmithError
+from tosmith.cli.groups import with_groups
+from tosmith.errors import TosmithError, TosmithWarning
 
 app = typer.Typer(
     add_completion=False,
@@ -30,7 +32,7 @@ for _command in (
     bench.bench,
     quantize.quantize,
 ):
-    app.command()(_command)
+    app.command()(with_groups(_command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -53,7 +55,7 @@ def _tosmith(
         ),
     ] = None,
 ) -> None:
-    """Turn ONNX and TFLite models into pure TOSA 1.0, check them against the source, and run them.
+    """Turn ONNX, TFLite, TensorFlow and PyTorch models into pure TOSA 1.0, check them, and run them.
 
     \b
     Example:
@@ -69,6 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
+    warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
     try:
         app(arguments, prog_name="tosmith")
     except (TosmithError, OSError) as error:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def bench(
+    *,
     model: options.ModelFile,
     inputs: options.Inputs = None,
     repetitions: Annotated[
@@ -27,17 +28,10 @@ def bench(
     peers: Annotated[
         bool, typer.Option("--peers", help="Also time ONNX Runtime, LiteRT and OpenVINO, if installed.")
     ] = False,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    channels: options.Channels = None,
-    crop: options.Crop = 1.0,
+    picture_flags: options.Pictures,
     engine: options.Engine = "cpu",
     threads: options.Threads = 1,
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
-    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Time a model, on random inputs or on --input files.
@@ -50,14 +44,10 @@ def bench(
     from tosmith import data
     from tosmith.bench import benchmark, write_trace
 
-    if peers and (start_at or end_at or signature):
+    if peers and (selection.start_at or selection.end_at or selection.signature):
         raise typer.BadParameter("other runtimes take only the whole model", param_hint="--peers")
-    loaded = options.load(model, shape, start_at, end_at, signature, rounding)
-    given = (
-        data.read_inputs(inputs, loaded, options.picture_options(mean, std, channels, crop))
-        if inputs
-        else None
-    )
+    loaded = selection.load(model)
+    given = data.read_inputs(inputs, loaded, picture_flags.options()) if inputs else None
     console.note(*given.notes if given else ())
     if trace:
         data.check_destination(trace, [model, *(given.files if given else ())])

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from tosmith.errors import Caution
+
 
 def say(*lines: str) -> None:
     print(*map(_printable, lines), sep="\n", flush=True)
@@ -13,7 +15,7 @@ def say(*lines: str) -> None:
 
 def note(*notes: str) -> None:
     for text in notes:
-        print(f"note: {_printable(text)}", file=sys.stderr)
+        print(f"{'warning' if isinstance(text, Caution) else 'note'}: {_printable(text)}", file=sys.stderr)
 
 
 def warn(*warnings: str) -> None:

@@ -7,16 +7,13 @@ from tosmith.cli import console, options
 
 
 def convert(
+    *,
     model: options.ModelFile,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="OUT", help="The suffix picks the format: .tosa or .mlir."),
     ],
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
-    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Convert a model to pure TOSA 1.0.
@@ -31,7 +28,7 @@ def convert(
 
     check_destination(output, [model])
     check_suffix(output)
-    converted = options.load(model, shape, start_at, end_at, signature, rounding)
+    converted = selection.load(model)
     converted.save(output)
     tosa, size = describe(converted), output.stat().st_size
     if json:

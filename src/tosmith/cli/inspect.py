@@ -10,12 +10,9 @@ if TYPE_CHECKING:
 
 
 def inspect(
+    *,
     model: options.ModelFile,
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
-    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Show a model's interface, operators and size.
@@ -29,7 +26,7 @@ def inspect(
     """
     from tosmith.summary import summarize
 
-    summary = summarize(model, **options.selection(shape, start_at, end_at, signature, rounding))
+    summary = summarize(model, **selection.arguments())
     console.note(*summary.notes)
     if json:
         console.document(asdict(summary))

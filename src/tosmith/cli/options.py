@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,21 +39,12 @@ def _option(flag: str, metavar: str, help: str, **settings: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, **settings)
 
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite or .tosa file.")]
-Shapes = Annotated[
-    list[str] | None, _option("--shape", "NAME=1,3,224,224", "Fix an input's unknown dimensions. Repeatable.")
-]
-StartAt = Annotated[
-    list[str] | None, _option("--start-at", "TENSOR", "Make this tensor an input. Repeatable.")
-]
-EndAt = Annotated[list[str] | None, _option("--end-at", "TENSOR", "Make this tensor an output. Repeatable.")]
-Signature = Annotated[
-    str | None,
-    _option("--signature", "KEY", "The entry point of a model that has several. Default: the first."),
-]
-Rounding = Annotated[
-    RoundingMode,
-    typer.Option("--rounding", help="Integer layers round as the source does, or once (no EXT-DOUBLEROUND)."),
+ModelFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="An .onnx, .tflite, .pb, .pbtxt, .keras, .h5, .pt2 or .tosa file, or a SavedModel folder.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 
@@ -65,64 +57,84 @@ Inputs = Annotated[
     list[str] | None,
     _option("--input", "[NAME=]FILE", "An .npy file, an .npz file by input name, or a picture. Repeatable."),
 ]
-Mean = Annotated[
-    str | None, _option("--mean", "M[,M,M]", "A picture becomes (pixel - mean) / std, with pixels of 0-255.")
-]
-Std = Annotated[str | None, _option("--std", "S[,S,S]", "See --mean. One number, or one for each channel.")]
-Crop = Annotated[
-    float,
-    _option("--crop", "SHARE", "Keep this central share of a picture's width and height, such as 0.875."),
-]
-Channels = Annotated[
-    ChannelAxis | None,
-    typer.Option("--channels", help="Where a picture's channels are, if the shape allows both."),
-]
 
 
-def selection(
-    shape: list[str] | None,
-    start_at: list[str] | None,
-    end_at: list[str] | None,
-    signature: str | None,
-    rounding: RoundingMode = RoundingMode.SOURCE,
-) -> dict[str, Any]:
-    """The keyword arguments of `tosmith.load`."""
-    shapes: dict[str, tuple[int, ...]] = {}
-    for name, dims in map(_shape, shape or ()):
-        if shapes.setdefault(name, dims) != dims:
-            raise typer.BadParameter(f"{name!r} is given two shapes", param_hint="--shape")
-    return {
-        "shapes": shapes,
-        "start_at": start_at,
-        "end_at": end_at,
-        "signature": signature,
-        "rounding": rounding.value,
-    }
+@dataclass(frozen=True)
+class Selection:
+    """What to take of a model's file, and how."""
+
+    shape: Annotated[
+        list[str] | None,
+        _option("--shape", "NAME=1,3,224,224", "Fix an input's unknown dimensions. Repeatable."),
+    ] = None
+    start_at: Annotated[
+        list[str] | None, _option("--start-at", "TENSOR", "Make this tensor an input. Repeatable.")
+    ] = None
+    end_at: Annotated[
+        list[str] | None, _option("--end-at", "TENSOR", "Make this tensor an output. Repeatable.")
+    ] = None
+    signature: Annotated[
+        str | None,
+        _option("--signature", "KEY", "The entry point of a model that has several. Default: the first."),
+    ] = None
+    checkpoint: Annotated[
+        Path | None, _option("--checkpoint", "PATH", "The values of a TensorFlow graph's variables.")
+    ] = None
+    rounding: Annotated[
+        RoundingMode,
+        typer.Option(
+            "--rounding", help="Integer layers round as the source does, or once (no EXT-DOUBLEROUND)."
+        ),
+    ] = RoundingMode.SOURCE
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `tosmith.load`."""
+        shapes: dict[str, tuple[int, ...]] = {}
+        for name, dims in map(_shape, self.shape or ()):
+            if shapes.setdefault(name, dims) != dims:
+                raise typer.BadParameter(f"{name!r} is given two shapes", param_hint="--shape")
+        return {
+            "shapes": shapes,
+            "start_at": self.start_at,
+            "end_at": self.end_at,
+            "signature": self.signature,
+            "checkpoint": self.checkpoint,
+            "rounding": self.rounding.value,
+        }
+
+    def load(self, path: Path) -> Model:
+        import tosmith
+
+        model = tosmith.load(path, **self.arguments())
+        console.note(*model.notes)
+        return model
 
 
-def load(
-    path: Path,
-    shape: list[str] | None,
-    start_at: list[str] | None,
-    end_at: list[str] | None,
-    signature: str | None,
-    rounding: RoundingMode = RoundingMode.SOURCE,
-) -> Model:
-    import tosmith
+@dataclass(frozen=True)
+class Pictures:
+    """How a picture becomes an input."""
 
-    selected = selection(shape, start_at, end_at, signature, rounding)
-    model = tosmith.load(path, **selected)
-    console.note(*model.notes)
-    return model
+    mean: Annotated[
+        str | None,
+        _option("--mean", "M[,M,M]", "A picture becomes (pixel - mean) / std, with pixels of 0-255."),
+    ] = None
+    std: Annotated[
+        str | None, _option("--std", "S[,S,S]", "See --mean. One number, or one for each channel.")
+    ] = None
+    channels: Annotated[
+        ChannelAxis | None,
+        typer.Option("--channels", help="Where a picture's channels are, if the shape allows both."),
+    ] = None
+    crop: Annotated[
+        float,
+        _option("--crop", "SHARE", "Keep this central share of a picture's width and height, such as 0.875."),
+    ] = 1.0
 
+    def options(self) -> PictureOptions:
+        from tosmith.images import PictureOptions
 
-def picture_options(
-    mean: str | None, std: str | None, channels: ChannelAxis | None, crop: float = 1.0
-) -> PictureOptions:
-    from tosmith.images import PictureOptions
-
-    channels_first = None if channels is None else channels is ChannelAxis.FIRST
-    return PictureOptions(_numbers(mean, "--mean"), _numbers(std, "--std"), channels_first, crop)
+        first = None if self.channels is None else self.channels is ChannelAxis.FIRST
+        return PictureOptions(_numbers(self.mean, "--mean"), _numbers(self.std, "--std"), first, self.crop)
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

@@ -38,6 +38,7 @@ class Edges(StrEnum):
 
 
 def quantize(
+    *,
     model: options.ModelFile,
     calibration: Annotated[
         Path,
@@ -60,15 +61,9 @@ def quantize(
         typer.Option(metavar="LAYER", help="Give this layer's result, or this input, 16 bits. Repeatable."),
     ] = None,
     io: Annotated[Edges, typer.Option(help="The type of the model's inputs and outputs.")] = Edges.INTEGER,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    channels: options.Channels = None,
-    crop: options.Crop = 1.0,
+    picture_flags: options.Pictures,
     engine: options.Engine = "cpu",
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Turn a float model into integer TOSA.
@@ -85,10 +80,10 @@ def quantize(
     from tosmith.formats import check_suffix
     from tosmith.summary import describe
 
-    pictures = options.picture_options(mean, std, channels, crop)
+    pictures = picture_flags.options()
     check_destination(output, [model, calibration])
     check_suffix(output)
-    loaded = options.load(model, shape, start_at, end_at, signature)
+    loaded = selection.load(model)
     samples = quantizer.read_samples(calibration, loaded, pictures)
     console.note(*samples.notes)
     result, report = quantizer.quantize(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def run(
+    *,
     model: options.ModelFile,
     inputs: options.Inputs = None,
     output: Annotated[
@@ -25,17 +26,10 @@ def run(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Class names, one a line: print the top five.")
     ] = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    channels: options.Channels = None,
-    crop: options.Crop = 1.0,
+    picture_flags: options.Pictures,
     engine: options.Engine = "cpu",
     threads: options.Threads = 1,
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
-    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Run a model on arrays or pictures.
@@ -52,8 +46,8 @@ def run(
     from tosmith import data
     from tosmith.summary import statistics
 
-    pictures = options.picture_options(mean, std, channels, crop)
-    loaded = options.load(model, shape, start_at, end_at, signature, rounding)
+    pictures = picture_flags.options()
+    loaded = selection.load(model)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)
     if output:

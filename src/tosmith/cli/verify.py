@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def verify(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The source: an .onnx or .tflite file.")],
+    *,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The source, in its framework's format.")],
     converted: Annotated[
         Path | None,
         typer.Argument(metavar="[CONVERTED]", help="A .tosa file to check, instead of a fresh conversion."),
@@ -32,17 +33,10 @@ def verify(
             "If an output is quantized, T counts its steps.",
         ),
     ] = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    channels: options.Channels = None,
-    crop: options.Crop = 1.0,
+    picture_flags: options.Pictures,
     engine: options.Engine = "cpu",
     threads: options.Threads = 1,
-    shape: options.Shapes = None,
-    start_at: options.StartAt = None,
-    end_at: options.EndAt = None,
-    signature: options.Signature = None,
-    rounding: options.Rounding = options.RoundingMode.SOURCE,
+    selection: options.Selection,
     json: options.Json = False,
 ) -> None:
     """Compare a conversion with the source's own runtime.
@@ -59,8 +53,8 @@ def verify(
     from tosmith.data import read_inputs
     from tosmith.verify import Verifier
 
-    pictures = options.picture_options(mean, std, channels, crop)
-    verifier = Verifier(model, converted, **options.selection(shape, start_at, end_at, signature, rounding))
+    pictures = picture_flags.options()
+    verifier = Verifier(model, converted, **selection.arguments())
     console.note(*verifier.notes)
     arrays = None
     if inputs or pictures.changes_pictures:

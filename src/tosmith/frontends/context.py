@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from tosmith.errors import ConversionError, require
+from tosmith.errors import Caution, ConversionError, require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.ir import Array, Value
 from tosmith.ops import evaluated
@@ -65,6 +65,10 @@ class Context:
 
     def note(self, text: str) -> None:
         self.scope.run.notes.append(f"{self.node.layer}: {text}")
+
+    def warn(self, text: str) -> None:
+        """About the whole model, so it is said once."""
+        self.scope.run.notes.append(Caution(text))
 
     def captured(self) -> dict[str, Any]:
         """The values of `node.captures`."""

@@ -86,7 +86,8 @@ def input_types(
             kind = (
                 f"is {tensor.foreign_type}, which TOSA cannot carry" if tensor.foreign_type else "has no type"
             )
-            faults.append(f"input {name!r} {kind}\n  to start after it, use --start-at")
+            flags = " ".join(f"--start-at {shlex.quote(x)}" for x in _first_typed_after(graph, name))
+            faults.append(f"input {name!r} {kind}\n  to start after it, use {flags or '--start-at'}")
             continue
         if dims is None:
             faults.append(f"input {name!r} has no shape in the file\n  give one with:  {_flag(name, ['…'])}")
@@ -109,6 +110,12 @@ def input_types(
     if faults:
         raise ConversionError("\n".join(faults))
     return types
+
+
+def _first_typed_after(graph: SourceGraph, name: str) -> list[str]:
+    """The results of an input's readers, if TOSA can carry them all."""
+    results = [y for node in graph.nodes if name in node.inputs for y in node.outputs if y]
+    return results if all(graph.tensor(y).dtype for y in results) else []
 
 
 def _fits(shape: Shape, declared: tuple[int | str | None, ...]) -> bool:

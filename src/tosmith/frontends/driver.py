@@ -153,9 +153,13 @@ def import_graph(
     if unread := [name for name in starts if name not in read]:
         raise InputError(f"--start-at: no output depends on {unread[0]!r}")
     # An uncut model keeps even the inputs that it ignores, so that callers need no change.
-    names = [name for name in candidates if name in read or not (starts or end_at)]
+    names = [name for name in candidates if name in read or not (starts or end_at or source.is_guessed)]
 
     run = Run(find, [], rounding)
+    if source.is_guessed and not end_at:
+        run.notes.append(
+            f"the file names no outputs; taking {', '.join(map(repr, ends))}; --end-at sets them"
+        )
     source = _with_inferred_starts(source, find, starts, sized)
     for name, type in input_types(source, names, sized, run.notes).items():
         run.inputs[name] = placeholder(type) if type.size else constant(np.zeros(type.shape), type.dtype)

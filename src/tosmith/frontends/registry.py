@@ -94,4 +94,4 @@ class Registry:
 
 
 # By framework. The driver looks here first, so a user's converter replaces ours.
-USER_CONVERTERS = {"onnx": Registry(), "tflite": Registry()}
+USER_CONVERTERS = {"onnx": Registry(), "tflite": Registry(), "tensorflow": Registry()}

@@ -51,13 +51,16 @@ class SourceNode:
 
 @dataclass(frozen=True, eq=False)
 class SourceGraph:
-    framework: str  # "onnx", "tflite"
+    framework: str  # "onnx", "tflite", "tensorflow"
     nodes: Sequence[SourceNode]  # in the file's order, which need not be sorted
     tensors: Mapping[str, SourceTensor]
     inputs: Sequence[str]
     outputs: Sequence[str]
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names that flags accept for a tensor
     metadata: Mapping[str, Any] = field(default_factory=dict)  # the format's own, such as opsets
+    is_guessed: bool = (
+        False  # the file names no interface: the outputs are likely ones, the inputs possible ones
+    )
 
     def tensor(self, name: str) -> SourceTensor:
         return self.tensors.get(name) or SourceTensor()

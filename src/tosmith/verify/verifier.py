@@ -12,7 +12,7 @@ from tosmith.frontends.context import Rounding
 from tosmith.ir import TensorSpec, tosa
 from tosmith.model import Model, compile, load
 from tosmith.model.carrier import quantized, real_values, stands_for_integers
-from tosmith.model.loading import is_tosa, read_source
+from tosmith.model.sources import is_tosa, read_source
 from tosmith.verify.comparison import Difference, Tolerance, compare
 from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
 from tosmith.verify.noise import compare_quantized
@@ -45,12 +45,15 @@ class Verifier:
         end_at: Iterable[str] | None = None,
         signature: str | None = None,
         rounding: Rounding = "source",
+        checkpoint: str | os.PathLike[str] | None = None,
+        example_inputs: Any = None,
     ) -> None:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
         if converted is not None and not is_tosa(converted):
             raise InputError(f"the converted model must be a .tosa file, and is '{converted}'")
-        graph = read_source(source, signature).graph
+        read = read_source(source, signature, checkpoint, example_inputs)
+        graph = read.graph
         saved = None if converted is None else load(converted)
         # The file remembers the sizes that it was converted with.
         remembered = {
@@ -59,12 +62,7 @@ class Verifier:
             if name in graph.inputs and not graph.tensor(name).static_type and not (shapes or start_at)
         }
         self.model = load(
-            source,
-            shapes=shapes or remembered,
-            start_at=start_at,
-            end_at=end_at,
-            signature=signature,
-            rounding=rounding,
+            read, shapes=shapes or remembered, start_at=start_at, end_at=end_at, rounding=rounding
         )
         self.notes = list(self.model.notes)
         self._checked = saved or self.model

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
-from tosmith.errors import ExecutionError, TosmithError
+from tosmith.errors import ExecutionError
+from tosmith.extras import import_extra
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Array, TensorSpec
@@ -16,7 +16,12 @@ Arrays = Mapping[str, Array]
 Run = Callable[[Arrays], Arrays]
 
 # For each framework: its file here, and the extra that installs its runtime.
-_RUNTIMES = {"onnx": ("onnx_runtime", "verify"), "tflite": ("litert", "verify")}
+_RUNTIMES = {
+    "onnx": ("onnx_runtime", "verify"),
+    "tflite": ("litert", "verify"),
+    "tensorflow": ("tensorflow", "tensorflow"),
+    "pytorch": ("pytorch", "torch"),
+}
 
 
 class InputsRefused(ExecutionError):
@@ -52,14 +57,8 @@ class Runtime:
     """Runs a part of a model as its own framework does, from its initial state after every `period` runs."""
 
     def __init__(self, part: Part, period: int | None = None) -> None:
-        module, extra = _RUNTIMES[part.graph.framework]
-        try:
-            self._module = import_module(f"{__name__}.{module}")
-        except ImportError as error:
-            raise TosmithError(
-                f"verify needs the source's own runtime, which cannot be imported: {error}\n"
-                f'  to install it, in tosmith\'s checkout:  pip install ".[{extra}]"'
-            ) from None
+        module, extra = _RUNTIMES[part.graph.metadata.get("runtime", part.graph.framework)]
+        self._module = import_extra(f"{__name__}.{module}", extra, "verify")
         self.name: str = self._module.NAME
         self.part = part
         self._period = period

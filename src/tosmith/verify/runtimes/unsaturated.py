@@ -19,7 +19,7 @@ _PLACES = {
 
 
 def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Changes the model in place: int8 weights that meet uint8 data are 128 higher, as is their zero point."""
+    """In place, int8 weights that meet uint8 data become 128 higher, as does their zero point."""
     graph = model.graph
     stored = {x.name: x for x in graph.initializer if x.data_location != TensorProto.EXTERNAL}
     types = {x.name: x.type.tensor_type.elem_type for x in graph.input} | {

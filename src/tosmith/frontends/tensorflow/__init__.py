@@ -1,0 +1,41 @@
+"""TensorFlow and Keras models. Each operator means what TensorFlow's CPU kernel computes."""
+
+from tosmith.frontends.registry import Converter
+from tosmith.frontends.source import SourceGraph, SourceNode
+from tosmith.frontends.tensorflow import (  # noqa: F401  (each registers its converters)
+    activations,
+    audio,
+    blocks,
+    branches,
+    complex_numbers,
+    constants,
+    convolution,
+    elementwise,
+    fake_quant,
+    fourier,
+    fused,
+    indexing,
+    initializers,
+    linalg,
+    lists,
+    loops,
+    normalization,
+    passing,
+    pooling,
+    recurrent,
+    reduction,
+    refusals,
+    resizing,
+    segments,
+    shaping,
+    slicing,
+    variables,
+)
+from tosmith.frontends.tensorflow.reader import read
+from tosmith.frontends.tensorflow.registry import REGISTRY
+
+__all__ = ["REGISTRY", "find_converter", "read"]
+
+
+def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
+    return complex_numbers.with_complex_operands(node.op, REGISTRY.find(node))

@@ -1,0 +1,93 @@
+"""What variables' initialisers are made of. All is evaluated here, as TensorFlow would on a CPU."""
+
+import math
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from tosmith.errors import require
+from tosmith.frontends.context import Context, static, static_ints, static_number
+from tosmith.frontends.tensorflow import philox
+from tosmith.frontends.tensorflow.philox import Philox
+from tosmith.frontends.tensorflow.registry import REGISTRY, converts
+from tosmith.ir import Array, DType, Value, constant
+
+Distribution = Callable[[Philox, int, DType], Array]
+
+DISTRIBUTIONS: dict[str, Distribution] = {
+    "RandomUniform": philox.uniform,
+    "RandomStandardNormal": philox.normal,
+    "TruncatedNormal": philox.truncated_normal,
+}
+_STATELESS: dict[str, Distribution] = {
+    "StatelessRandomUniform": philox.uniform,
+    "StatelessRandomNormal": philox.normal,
+    "StatelessTruncatedNormal": philox.truncated_normal,
+}
+_PHILOX, _DEVICE_DEFAULT = 1, 3
+_MOST_SAMPLES = 2**27
+_RANDOM = "it draws random numbers, and TOSA has no source of them"
+
+REGISTRY.refuses(
+    "RandomUniformInt", "RandomGamma", "RandomPoisson", "RandomPoissonV2", "RandomShuffle", "Multinomial",
+    "ParameterizedTruncatedNormal", "RngReadAndSkip",
+    because=_RANDOM,
+)  # fmt: skip
+
+
+def _drawn(distribution: Distribution, generator: Philox, shape: Value, dtype: DType) -> Value:
+    dims = static_ints(shape, "the shape")
+    require(dtype.is_float, f"it draws {dtype}, and only floats are supported")
+    count = math.prod(dims)
+    require(count <= _MOST_SAMPLES, f"it draws {count:,} numbers, and the limit is {_MOST_SAMPLES:,}")
+    return constant(distribution(generator, count, dtype).reshape(dims))
+
+
+@converts(*DISTRIBUTIONS)
+def first_draw(
+    shape: Value, *, dtype: DType, seed: int = 0, seed2: int = 0, initialises: bool = False, context: Context
+) -> Value:
+    """Without a seed, TensorFlow draws other numbers each time. Ours then follow from the layer's name."""
+    require(initialises, _RANDOM)
+    if not (seed or seed2):
+        seed2 = zlib.crc32(context.node.name.encode())
+    generator = Philox(seed % 2**64, seed2 % 2**64 << 64)
+    return _drawn(DISTRIBUTIONS[context.node.op], generator, shape, dtype)
+
+
+@converts(*_STATELESS)
+def from_seed(shape: Value, seed: Value, *, dtype: DType = DType.FP32, context: Context) -> Value:
+    generator = Philox.from_stateless_seed(*static_ints(seed, "the seed"))
+    return _drawn(_STATELESS[context.node.op], generator, shape, dtype)
+
+
+@converts(*(f"{op}V2" for op in _STATELESS))
+def from_key(
+    shape: Value, key: Value, counter: Value, alg: Value, *, dtype: DType = DType.FP32, context: Context
+) -> Value:
+    algorithm = static_number(alg, "the algorithm")
+    require(
+        algorithm in (_PHILOX, _DEVICE_DEFAULT), f"its algorithm is {algorithm}, and only Philox is supported"
+    )
+    low, high = static_ints(counter, "the counter")[:2]
+    generator = Philox(static_ints(key, "the key")[0], low | high << 64)
+    return _drawn(_STATELESS[context.node.op.removesuffix("V2")], generator, shape, dtype)
+
+
+@converts("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
+def key_and_counter(seed: Value) -> list[Value]:
+    generator = Philox.from_stateless_seed(*static_ints(seed, "the seed"))
+    counter = np.array([generator.counter % 2**64, generator.counter >> 64], np.uint64)
+    return [constant(np.array([generator.key], np.uint64)), constant(counter), algorithm()]
+
+
+@converts("StatelessRandomGetAlg")
+def algorithm() -> Value:
+    return constant(np.int32(_PHILOX))
+
+
+@converts("Qr")
+def orthogonal_factors(x: Value, *, full_matrices: bool = False) -> list[Value]:
+    factors = np.linalg.qr(static(x, "the matrix"), "complete" if full_matrices else "reduced")
+    return [constant(factor, x.dtype) for factor in factors]

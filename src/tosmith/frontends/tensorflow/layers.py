@@ -1,0 +1,193 @@
+"""From TensorFlow's nodes to a `SourceGraph`, node for node."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from tosmith.errors import require
+from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
+from tosmith.frontends.tensorflow.complex_numbers import PART_TYPES
+from tosmith.frontends.tensorflow.inlining import Inliner, tensor_name
+from tosmith.frontends.tensorflow.schema import Message
+from tosmith.frontends.tensorflow.signatures import RESTATED, outputs_in_use
+from tosmith.frontends.tensorflow.tensors import described, dimensions, element_type, stored_array
+from tosmith.ir import DType
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+# What takes its data from an input pipeline is an input here.
+_FEEDS = (
+    "IteratorGetNext",
+    "IteratorGetNextSync",
+    "QueueDequeueV2",
+    "QueueDequeueManyV2",
+    "QueueDequeueUpToV2",
+)
+_FIXED_TYPES = {
+    **dict.fromkeys(["AudioSpectrogram", "DecodeWav", "Mfcc", "ResizeBilinear", "ResizeBicubic"], DType.FP32),
+    **dict.fromkeys(["DecodeJpeg", "DecodeAndCropJpeg", "DecodeBmp", "DecodeGif"], DType.UINT8),
+}
+_WRITES = (
+    "Assign",
+    "Scatter",
+    "Apply",
+    "SparseApply",
+    "ResourceScatter",
+    "ResourceApply",
+    "ResourceSparseApply",
+)
+_MOST_OUTPUTS = 2**16
+
+
+def writes_variable(op: str) -> bool:
+    """Whether the operator changes the variable that is its first input."""
+    return (op.startswith(_WRITES) and op not in ("ScatterNd", "ScatterNdNonAliasingAdd")) or op.endswith(
+        "StridedSliceAssign"
+    )
+
+
+class Library:
+    """A graph's functions, each parsed when it is first needed."""
+
+    def __init__(self, library: Message) -> None:
+        self.definitions = {function.signature.name: function for function in library.function}
+        self._functions: dict[str, Function] = {}
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions.setdefault(name, Function(name, self))
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    library: Library
+    findings: dict[str, list[int]] = field(default_factory=dict)  # what was worked out from it, to do so once
+
+    @cached_property
+    def graph(self) -> SourceGraph:
+        definitions = self.library.definitions
+        require(self.name in definitions, f"it calls the function {self.name!r}, which the file lacks")
+        body = Inliner(definitions).body(definitions[self.name])
+        graph = source_graph(body.nodes, self.library, body.results)
+        nodes = [replace(node, has_effects=writes_variable(node.op)) for node in graph.nodes]
+        return without_controls(replace(graph, nodes=nodes, inputs=body.arguments))
+
+
+def canonical(tensor: str) -> str:
+    return tensor.removesuffix(":0")
+
+
+def without_controls(graph: SourceGraph) -> SourceGraph:
+    nodes = [
+        replace(node, captures=[name for name in node.captures if not name.startswith("^")])
+        for node in graph.nodes
+    ]
+    return replace(graph, nodes=nodes)
+
+
+def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[str] = ()) -> SourceGraph:
+    """Its inputs are all the placeholders. A node's `captures` hold its control inputs, as "^node"."""
+    outputs = [canonical(name) for name in outputs]
+    read: dict[str, set[int]] = defaultdict(set)
+    for name in (*outputs, *(name for node in nodes for name in node.input)):
+        node_name, _, index = name.partition(":")
+        if index.isascii() and index.isdigit() and len(index) < 6:
+            read[node_name].add(int(index))
+    layers: list[SourceNode] = []
+    tensors: dict[str, SourceTensor] = {}
+    inputs: list[str] = []
+    constant_controls: dict[str, list[str]] = {}
+    for node in nodes:
+        attrs = {name: _attribute(value, library) for name, value in sorted(node.attr.items())}
+        operands = [canonical(name) for name in node.input if not name.startswith("^")]
+        controls = [name for name in node.input if name.startswith("^")]
+        if node.op in ("Const", "HostConst") and "value" in attrs and attrs.get("dtype") in PART_TYPES:
+            parts = _complex_parts(node.name, node.attr["value"].tensor, PART_TYPES[attrs["dtype"]])
+            tensors |= parts
+            layers.append(SourceNode(node.name, "Complex", list(parts), [node.name], captures=controls))
+        elif node.op in ("Const", "HostConst") and "value" in attrs:
+            stored = node.attr["value"].tensor
+            tensor = described(element_type(stored.dtype), dimensions(stored.tensor_shape))
+            tensors[node.name] = replace(tensor, read=partial(stored_array, stored))
+            if controls:
+                constant_controls[node.name] = controls
+        elif node.op in (*PLACEHOLDERS, *_FEEDS):
+            fed = _fed_tensors(node.name, node.op, attrs)
+            tensors |= fed
+            inputs += fed
+        elif node.op == "IdentityN":  # one layer for each, so that an unread one needs nothing
+            names = [tensor_name(node.name, k) for k in range(len(operands))]
+            for name, operand in zip(names, operands, strict=True):
+                layers.append(SourceNode(name, "Identity", [operand], [name], captures=controls))
+        else:
+            indices = {*range(min(outputs_in_use(node.op, attrs), _MOST_OUTPUTS)), 0, *read[node.name]}
+            results = [tensor_name(node.name, k) if k in indices else None for k in range(max(indices) + 1)]
+            own = {name: x for name, x in attrs.items() if name not in RESTATED and not name.startswith("_")}
+            layers.append(SourceNode(node.name, node.op, operands, results, own, captures=controls))
+            if type := _FIXED_TYPES.get(node.op) or attrs.get("DstT") or attrs.get("dtype"):
+                tensors[node.name] = described(type if isinstance(type, DType | str) else None, None)
+            if node.op == "DecodeWav":
+                tensors[f"{node.name}:1"] = described(DType.INT32, ())
+    _type_by_readers(nodes, tensors)
+    metadata = {"notes": [], "constant_controls": constant_controls}
+    return SourceGraph("tensorflow", layers, tensors, inputs, outputs, metadata=metadata)
+
+
+def _complex_parts(name: str, stored: Message, dtype: DType) -> dict[str, SourceTensor]:
+    """No `Value` is complex, so such a constant is made from two real ones."""
+    part = described(dtype, dimensions(stored.tensor_shape))
+    return {
+        f"{name} (real)": replace(part, read=lambda: stored_array(stored).real),
+        f"{name} (imaginary)": replace(part, read=lambda: stored_array(stored).imag),
+    }
+
+
+def _fed_tensors(name: str, op: str, attrs: Mapping[str, Any]) -> dict[str, SourceTensor]:
+    def listed(*keys: str) -> Sequence[Any]:
+        return next((attrs[key] for key in keys if isinstance(attrs.get(key), tuple)), ())
+
+    if op in PLACEHOLDERS:
+        types: Sequence[Any] = [attrs.get("dtype")]
+        shapes = [attrs["shape"]] if attrs.get("shape") is not None else listed("_output_shapes")
+    else:
+        types, shapes = listed("output_types", "component_types"), listed("output_shapes", "_output_shapes")
+    return {
+        tensor_name(name, k): described(
+            type if isinstance(type, DType | str) else None,
+            shapes[k] if k < len(shapes) and isinstance(shapes[k], tuple) else None,
+        )
+        for k, type in enumerate(types)
+    }
+
+
+def _type_by_readers(nodes: Sequence[Message], tensors: dict[str, SourceTensor]) -> None:
+    """A cut needs its tensor's type, which is plain where a layer and its reader name the same one."""
+    types = {node.name: node.attr["T"].type for node in nodes if "T" in node.attr}
+    for node in nodes:
+        if node.input and (code := types.get(node.name)):
+            name = canonical(node.input[0])
+            if types.get(name) == code and name not in tensors:
+                tensors[name] = described(element_type(code), None)
+
+
+def _attribute(value: Message, library: Library) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "list":
+        return tuple(_item(kind.name, x, library) for kind, items in value.list.ListFields() for x in items)
+    return _item(kind, getattr(value, kind), library) if kind else ()
+
+
+def _item(kind: str, item: Any, library: Library) -> Any:
+    match kind:
+        case "s":
+            return item.decode(errors="replace")
+        case "type":
+            return element_type(item)
+        case "shape":
+            return dimensions(item)
+        case "func":
+            return library[item.name]
+    return item

@@ -1,0 +1,30 @@
+"""Layers that hand their input on, or do nothing that an inference needs."""
+
+from typing import Any
+
+from tosmith.frontends.tensorflow.registry import REGISTRY, converts
+from tosmith.ir import Value, constant
+
+
+@converts(
+    "Identity", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", "GuaranteeConst", "DeepCopy",
+    "CheckNumerics", "CheckNumericsV2", "DebugGradientIdentity", "DebugIdentity", "DebugIdentityV2",
+    "PlaceholderWithDefault", "EnsureShape", "Copy", "CopyHost",
+)  # fmt: skip
+def identity(x: Any, **checks: Any) -> Any:
+    return [x]  # `x` may be a list itself, or a variable
+
+
+@converts("Print")
+def print_(x: Any, *printed: Any, **format: Any) -> Any:
+    return [x]
+
+
+@converts("NoOp")
+def nothing() -> Value:
+    return constant(False)
+
+
+REGISTRY.refuses(
+    "PartitionedCall", "StatefulPartitionedCall", because="the file lacks the function that it calls"
+)

@@ -1,0 +1,6 @@
+"""TensorFlow's converters, by operator."""
+
+from tosmith.frontends.registry import Registry
+
+REGISTRY = Registry()
+converts = REGISTRY.converts

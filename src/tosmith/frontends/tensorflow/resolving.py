@@ -1,0 +1,111 @@
+"""Gives each variable its value: the model's own, a checkpoint's, or what its initialiser computes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tosmith.errors import require
+from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
+from tosmith.frontends.tensorflow.checkpoints import Checkpoint
+from tosmith.frontends.tensorflow.initializers import DISTRIBUTIONS
+from tosmith.frontends.tensorflow.network import Edges
+from tosmith.frontends.tensorflow.schema import Message
+from tosmith.frontends.tensorflow.state import identity_of, variable_behind
+from tosmith.frontends.tensorflow.stored import Stored
+from tosmith.frontends.tensorflow.variables import VARIABLES
+from tosmith.ir import Array, format_shape
+
+_ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> SourceGraph:
+    """Each variable's node gets its first value as an input. The metadata say from where."""
+    edges, tensors = Edges(graph), dict(graph.tensors)
+    assigns: dict[str, list[SourceNode]] = defaultdict(list)
+    for node in graph.nodes:
+        if (
+            node.op in _ASSIGNS
+            and len(node.inputs) == 2
+            and (variable := variable_behind(node.inputs[0], edges))
+        ):
+            assigns[identity_of(variable)].append(node)
+    protos = {node.name: node for node in flat}
+    fed = edges.after(
+        [*graph.inputs, *(y for n in graph.nodes if n.op.startswith("Restore") for y in n.outputs)]
+    )
+    in_network = edges.before(graph.outputs, controls=True)
+    changed: dict[SourceNode, SourceNode] = {}
+    initialisers: dict[str, SourceNode] = {}
+    values: dict[str, Callable[[], Array]] = {}
+    for node in (node for node in graph.nodes if node.op in VARIABLES):
+        own = assigns[identity_of(node)]
+        attrs = {"state": node.attrs["state"]} if "state" in node.attrs else {}
+        if read := _stored_value(node, stored, list(_restored_as(own, edges, protos))):
+            name = f"{node.name}:value"
+            tensors[name], values[node.name] = SourceTensor(read=read), read
+            changed[node] = replace(node, inputs=[name], attrs=attrs)
+        elif usable := [x for x in own if x not in fed and x not in in_network]:
+            first = next((x for x in usable if x.name == f"{node.name}/Assign"), usable[0])
+            initialisers[node.name] = first
+            changed[node] = replace(node, inputs=first.inputs[1:], attrs={**attrs, "untrained": True})
+        else:
+            changed[node] = replace(node, inputs=[], attrs=attrs)
+        tensors.pop(node.name, None)
+    for node in edges.before(assign.inputs[1] for assign in initialisers.values()):
+        if node.op in DISTRIBUTIONS:
+            changed[node] = replace(node, attrs={**node.attrs, "initialises": True})
+    metadata = {
+        **graph.metadata,
+        "values": values,
+        "initialisers": {name: x.name for name, x in initialisers.items()},
+    }
+    return replace(graph, nodes=[changed.get(x, x) for x in graph.nodes], tensors=tensors, metadata=metadata)
+
+
+def _stored_value(
+    node: SourceNode, stored: Stored, restored: Sequence[tuple[str, str]]
+) -> Callable[[], Array] | None:
+    if node.name in stored.values:
+        return lambda: stored.values[node.name]
+    if stored.checkpoint is None:
+        return None
+    names = [*(key for key, _ in restored), node.name, identity_of(node)]
+    return partial(_from_checkpoint, stored.checkpoint, node, names, restored[0][1] if restored else "")
+
+
+def _restored_as(
+    assigns: Sequence[SourceNode], edges: Edges, protos: Mapping[str, Message]
+) -> Iterator[tuple[str, str]]:
+    """The key and the slice that the graph's own saver would restore a variable from."""
+    for assign in assigns:
+        tensor = edges.past_identities(assign.inputs[1])
+        if (restore := edges.writer.get(tensor)) and restore.op == "RestoreV2" and len(restore.inputs) == 3:
+            place = list(restore.outputs).index(tensor)
+            keys, slices = (_strings(protos.get(name or "")) for name in restore.inputs[1:])
+            if place < len(keys):
+                yield keys[place], slices[min(place, len(slices) - 1)] if slices else ""
+
+
+def _strings(constant: Message | None) -> list[str]:
+    if constant is None or "value" not in constant.attr:
+        return []
+    return [item.decode(errors="replace") for item in constant.attr["value"].tensor.string_val]
+
+
+def _from_checkpoint(checkpoint: Checkpoint, node: SourceNode, names: Sequence[str], part: str) -> Array:
+    array = checkpoint.read(names)
+    if part:  # such as "10 4 0,5:-": the whole shape, then a start and a length, or all, for each axis
+        spans = [span.partition(",") for span in part.split()[-1].split(":")]
+        array = array[tuple(slice(None) if a == "-" else slice(int(a), int(a) + int(n)) for a, _, n in spans)]
+    shape, dtype = node.attrs.get("shape"), node.attrs.get("dtype")
+    fits = shape is None or (
+        len(shape) == array.ndim
+        and all(dim in (None, size) for dim, size in zip(shape, array.shape, strict=True))
+    )
+    require(
+        fits and str(dtype) == array.dtype.name,
+        f"it is {dtype}{format_shape(shape or ())}, "
+        f"and the checkpoint has {array.dtype}{format_shape(array.shape)}",
+    )
+    return array

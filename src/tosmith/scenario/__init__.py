@@ -1,0 +1,1 @@
+"""Scenarios of the ML SDK for Vulkan."""

@@ -1,0 +1,142 @@
+"""SavedModels, Keras files and live models, judged by calling them in TensorFlow."""
+
+import runpy
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.tensorflow_models import assert_same, graph_def, tf
+
+import tosmith
+from tosmith import custom
+from tosmith.frontends.registry import USER_CONVERTERS, Registry
+from tosmith.verify import Verifier
+
+pytestmark = pytest.mark.frameworks
+BOTH = pytest.mark.parametrize("package", ["keras", "tf_keras"])
+
+
+def two_way_model(package, rng):
+    keras = import_module(package)
+    layers = keras.layers
+    picture, extra = keras.Input((8, 8, 3), name="picture"), keras.Input((2,), name="extra")
+    x = layers.Dropout(0.5)(layers.BatchNormalization()(layers.Conv2D(4, 3, name="conv")(picture)))
+    x = x * 2 if package == "tf_keras" else x  # Keras 3 cannot read such a layer back from .h5
+    x = layers.Concatenate()([layers.GlobalMaxPooling2D()(x), extra])
+    model = keras.Model([picture, extra], [layers.Dense(3, name="scores")(x), layers.Dense(1, name="box")(x)])
+    model.set_weights([rng.uniform(0.5, 1, w.shape) for w in model.get_weights()])
+    feeds = {"picture": rng.random((1, 8, 8, 3), np.float32), "extra": rng.random((1, 2), np.float32)}
+    return model, feeds
+
+
+def run(source, feeds, **options):
+    return tosmith.compile(tosmith.load(source, **options), "reference").run(feeds)
+
+
+@BOTH
+@pytest.mark.parametrize("suffix", [None, ".keras", ".h5"])
+def test_keras_models_keep_their_names_and_order(package, suffix, tmp_path, rng):
+    source, feeds = two_way_model(package, rng)
+    want = source(list(feeds.values()))
+    if suffix:
+        source.save(str(tmp_path / f"net{suffix}"))
+        source = (tmp_path / f"net{suffix}").rename(tmp_path / f"nét{suffix.upper()}")
+    assert list(tosmith.load(source).inputs) == ["picture", "extra"]
+    got = run(source, feeds)
+    assert list(got) == ["scores", "box"]
+    assert_same(got, want)
+    assert Verifier(source).check(engine="reference").passed
+
+
+@BOTH
+def test_saved_models_go_by_signature_keys(package, tmp_path, rng):
+    model, feeds = two_way_model(package, rng)
+    model.export(str(tmp_path)) if package == "keras" else model.save(str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    want = loaded.signatures["serving_default"](**feeds)
+    for path in (tmp_path, tmp_path / "saved_model.pb"):
+        got = run(path, feeds)
+        assert_same(got, [want[name] for name in sorted(want)])
+        assert list(got) == sorted(want)
+    assert Verifier(tmp_path).check(engine="reference").passed
+
+
+@pytest.fixture
+def two_signatures(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable([2.0, 3.0])
+    spec = [tf.TensorSpec((2,), name="x")]
+    module.times = tf.function(
+        lambda x: {"y": tf.tanh(x * module.scale, name="bend") + 1}, input_signature=spec
+    )
+    module.plus = tf.function(lambda x: {"y": x + module.scale}, input_signature=spec)
+    tf.saved_model.save(module, str(tmp_path), {"serving_default": module.times, "plus": module.plus})
+    return tmp_path
+
+
+def test_a_signature_is_chosen_by_key(two_signatures):
+    assert run(two_signatures, {"x": np.ones(2, np.float32)}, signature="plus")["y"].tolist() == [3, 4]
+    with pytest.raises(tosmith.InputError, match="it has 'serving_default', 'plus'"):
+        tosmith.load(two_signatures, signature="minus")
+
+
+def test_verify_names_a_wrong_layer_inside_a_function(two_signatures, monkeypatch):
+    monkeypatch.setitem(USER_CONVERTERS, "tensorflow", Registry())
+    custom.converts("tensorflow", "Tanh")(lambda x: custom.tosa.SIGMOID(x))
+    report = Verifier(two_signatures).check(engine="reference")
+    assert (report.passed, report.divergence.layer.name) == (False, "bend")
+    assert Verifier(two_signatures, start_at=["bend"]).check(engine="reference").passed
+
+
+def test_a_saved_model_of_version_1(tmp_path):
+    v1, folder = tf.compat.v1, tmp_path / "net"
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, w = v1.placeholder(tf.float32, (2,), "y"), v1.Variable([1.0, 1.0], use_resource=False)
+        session.run(w.assign([5, 6]))
+        v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": tf.multiply(x, w, name="x")})
+    assert run(folder, {"x": np.array([1, 2], np.float32)})["y"].tolist() == [5, 12]
+    assert Verifier(folder).check(engine="reference").passed
+
+
+def test_a_function_needs_a_signature_or_examples():
+    offset, x = tf.constant(np.arange(300, dtype=np.float32)), np.ones(300, np.float32)
+    function = tf.function(lambda x: x + offset)
+    with pytest.raises(tosmith.InputError, match="example_inputs"):
+        tosmith.load(function)
+    assert_same(run(function, {"x": x}, example_inputs=(x,)), [function(x)])
+
+
+@BOTH
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_code_in_a_file_is_not_run(package, suffix, tmp_path):
+    keras, mark = import_module(package), tmp_path / "ran"
+    touch = eval(f"lambda x: (open({str(mark)!r}, 'w').close(), x)[1]")
+    keras.Sequential([keras.Input((2,)), keras.layers.Lambda(touch)]).save(str(tmp_path / f"net{suffix}"))
+    mark.unlink()
+    with pytest.raises(tosmith.FileError, match="runs no code"):
+        tosmith.load(tmp_path / f"net{suffix}")
+    assert not mark.exists()
+
+
+def test_a_graph_that_writes_a_file_converts_and_is_not_run(tmp_path):
+    def writing(x):
+        with tf.control_dependencies([tf.io.write_file(str(tmp_path / "ran"), "text")]):
+            return x + 1
+
+    verifier = Verifier(graph_def(writing, np.ones(2, np.float32)))
+    with pytest.raises(tosmith.ExecutionError, match="WriteFile"):
+        verifier.check(engine="reference")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_alone_are_refused(tmp_path, rng):
+    two_way_model("keras", rng)[0].save_weights(tmp_path / "net.weights.h5")
+    with pytest.raises(tosmith.FileError, match="no architecture"):
+        tosmith.load(tmp_path / "net.weights.h5")
+
+
+def test_the_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "keras_classifier.py"))
+    assert list(tosmith.load("classifier.tosa").outputs) == ["scores"]

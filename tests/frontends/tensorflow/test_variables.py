@@ -1,0 +1,126 @@
+"""Variables, their initialisers and checkpoints, judged by TensorFlow."""
+
+import numpy as np
+import pytest
+from support.tensorflow_models import assert_graph_matches, assert_matches_tensorflow, graph_def, tf
+
+import tosmith
+from tosmith.verify import Verifier
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore::tosmith.TosmithWarning")]
+X = np.array([[1, -2, 3]], np.float32)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64"])
+@pytest.mark.parametrize("kind", ["uniform", "normal", "truncated_normal"])
+@pytest.mark.parametrize("seed", [(7, 0), (-3, 2**40)])
+def test_stateless_generators(kind, dtype, seed):
+    def draw(x):
+        numbers = getattr(tf.random, f"stateless_{kind}")((37, 5), np.array(seed), dtype=dtype)
+        return x * tf.cast(numbers, tf.float32)
+
+    rtol = 0 if kind == "uniform" else 1e-2 if "16" in dtype else 2e-6
+    assert_matches_tensorflow(draw, np.float32(1), rtol=rtol, atol=rtol)
+
+
+def network(initializer, resource=True, **options):
+    v1 = tf.compat.v1
+    x = v1.placeholder(tf.float32, (None, 3), "x")
+    w = v1.get_variable("w", (3, 4), initializer=initializer, use_resource=resource, **options)
+    return x, tf.matmul(x, w, name="y")
+
+
+@pytest.mark.parametrize("resource", [True, False])
+@pytest.mark.parametrize("kind", ["glorot_uniform", "truncated_normal", "random_normal", "orthogonal"])
+def test_seeded_initialisers_give_tensorflows_weights(kind, resource):
+    with tf.Graph().as_default() as graph:
+        x, y = network(getattr(tf.compat.v1.initializers, kind)(seed=5), resource)
+    with pytest.warns(tosmith.TosmithWarning, match="untrained"):
+        assert_graph_matches(graph, {x: X}, [y])
+    assert Verifier(graph.as_graph_def()).check(engine="reference").passed
+
+
+def test_a_random_layer_of_the_network_is_refused():
+    with pytest.raises(tosmith.ConversionError, match="draws random numbers"):
+        tosmith.load(graph_def(lambda x: x + tf.random.uniform((3,), seed=1), X))
+
+
+@pytest.mark.parametrize("how", ["folder", "prefix", "file"])
+@pytest.mark.parametrize("parts", [None, 2])
+def test_a_training_graph_with_its_checkpoint(tmp_path, how, parts):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x, y = network(None, False, partitioner=parts and v1.fixed_size_partitioner(parts))
+        labels = v1.placeholder(tf.int64, (None,), "labels")
+        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, y))
+        v1.summary.scalar("accuracy", tf.reduce_mean(tf.cast(tf.equal(tf.argmax(y, 1), labels), tf.float32)))
+        tf.nn.softmax(y, name="scores")
+        step = v1.train.AdamOptimizer(0.1).minimize(loss)
+        session.run(v1.global_variables_initializer())
+        session.run(step, {x: X, labels: [1]})
+        prefix, want = (
+            v1.train.Saver().save(session, str(tmp_path / "net"), 7),
+            session.run("scores:0", {x: X}),
+        )
+    checkpoint = {"folder": tmp_path, "prefix": prefix, "file": f"{prefix}.index"}[how]
+    model = tosmith.load(graph.as_graph_def(), checkpoint=checkpoint)
+    assert not any("untrained" in note for note in model.notes)
+    (got,) = tosmith.compile(model, "reference").run({"x": X}).values()
+    np.testing.assert_allclose(got, want, 1e-5)
+    assert Verifier(graph.as_graph_def(), checkpoint=checkpoint).check(engine="reference").passed
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "message"),
+    [
+        ("w", (3, 4), None),
+        ("other", (3, 4), "no variables named 'w'"),
+        ("w", (4, 3), r"checkpoint has float32\[4,3\]"),
+    ],
+)
+def test_an_object_checkpoint_is_matched_by_name(tmp_path, name, shape, message):
+    path = tf.train.Checkpoint(layer=tf.Variable(np.full(shape, 2, np.float32), name=name)).write(
+        str(tmp_path / "c")
+    )
+    with tf.Graph().as_default() as graph:
+        network(None)
+    if message:
+        with pytest.raises(tosmith.ConversionError, match=message):
+            tosmith.load(graph.as_graph_def(), checkpoint=path)
+    else:
+        model = tosmith.load(graph.as_graph_def(), checkpoint=path)
+        assert tosmith.compile(model, "reference").run({"x": X})["y"].tolist() == [[4] * 4]
+
+
+def test_a_missing_checkpoint_is_named(tmp_path):
+    with pytest.raises(tosmith.FileError, match="cannot read the checkpoint"):
+        tosmith.load(graph_def(tf.abs, X), checkpoint=tmp_path / "absent")
+
+
+def test_a_variable_that_the_network_writes_is_state():
+    total = tf.Variable(np.ones((1, 3), np.float32))
+
+    @tf.function(input_signature=[tf.TensorSpec((1, 3), name="x")])
+    def step(x):
+        before = total * 2
+        total.assign_add(x)
+        after = total + 0
+        total.assign(after * 0.5)
+        return before - after
+
+    assert Verifier(step).check(engine="reference").passed
+    session = tosmith.compile(tosmith.load(step), "reference")
+    for _ in range(3):
+        np.testing.assert_allclose(session.run({"x": X})["output_0"], step(X), 1e-6)
+
+
+def test_a_write_in_a_branch_is_refused():
+    count = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec((), name="x")], autograph=False)
+    def step(x):
+        tf.cond(x > 0, lambda: count.assign_add(1.0), lambda: count + 0)
+        return x + count
+
+    with pytest.raises(tosmith.ConversionError, match="writes a variable inside a branch"):
+        tosmith.load(step)
