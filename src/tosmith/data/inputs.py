@@ -7,8 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tosmith import images
-from tosmith.data import arrays
+from tosmith import images, npy
 from tosmith.data.fitting import fit_array, fit_picture
 from tosmith.errors import InputError
 from tosmith.ir import Array
@@ -64,8 +63,8 @@ def _split(argument: str, names: dict[str, str], model: Model) -> tuple[str | No
 def _read(name: str | None, path: Path, names: dict[str, str], model: Model) -> list[_Given]:
     suffix = path.suffix.lower()
     if suffix != ".npz":
-        return [_Given(name, path, arrays.read_npy(path) if suffix == ".npy" else images.read(path))]
-    entries = arrays.read_npz(path)
+        return [_Given(name, path, npy.read_npy(path) if suffix == ".npy" else images.read(path))]
+    entries = npy.read_npz(path)
     if name is not None:
         keys = list(entries) if len(entries) == 1 else [key for key in entries if names.get(key) == name]
         if not keys:

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tosmith import images
-from tosmith.data import arrays
+from tosmith import images, npy
 from tosmith.errors import FileError
 from tosmith.ir import Array, DType, TensorSpec
 
@@ -53,9 +52,9 @@ def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: b
 def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
     stored = {name: y.astype(_WIDENED.get(y.dtype, y.dtype), copy=False) for name, y in results.items()}
     if path.suffix.lower() == ".npz":
-        arrays.write_npz(path, stored)
+        npy.write_npz(path, stored)
     else:
-        arrays.write_npy(path, *stored.values())
+        npy.write_npy(path, *stored.values())
     return [
         f"output {name!r} is written as {stored[name].dtype}, since NumPy's files have no {y.dtype}"
         for name, y in results.items()

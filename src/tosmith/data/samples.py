@@ -11,8 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from tosmith import images
-from tosmith.data import arrays
+from tosmith import images, npy
 from tosmith.data.fitting import fit_array, fit_picture
 from tosmith.errors import FileError, InputError
 from tosmith.ir import Array, Shape, TensorSpec, format_shape
@@ -82,7 +81,7 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
 
 
 def _from_archive(path: Path, model: Model) -> Samples:
-    with arrays.parsing(path, ".npz"), zipfile.ZipFile(path) as archive:
+    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive:
         shapes = {entry: _header(archive.open(entry))[0] for entry in archive.namelist()}
     keys = {entry: entry.removesuffix(".npy") for entry in shapes}
     entries = {key if key in model.inputs else model._aliases.get(key, key): e for e, key in keys.items()}
@@ -117,7 +116,7 @@ def _unstacked(
 
 
 def _rows(path: Path, entry: str) -> Iterator[Array]:
-    with arrays.parsing(path, ".npz"), zipfile.ZipFile(path) as archive, archive.open(entry) as stream:
+    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive, archive.open(entry) as stream:
         shape, by_columns, dtype = _header(stream)
         if by_columns:  # each sample is spread over the whole array
             yield from np.lib.format.read_array(archive.open(entry), allow_pickle=False)

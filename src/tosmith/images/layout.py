@@ -1,0 +1,90 @@
+"""How a tensor holds a picture, and how its pixels are scaled."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tosmith.errors import InputError
+
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+
+
+@dataclass(frozen=True)
+class PictureOptions:
+    """A pixel becomes (pixel − mean) / std. Each is no number, one number, or one for each channel."""
+
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    channels_first: bool | None = None  # needed only for a shape that allows both
+    crop: float = 1.0  # the central share of the width and of the height that is kept
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.mean + self.std)) or 0 in self.std:
+            raise InputError("--mean and --std must be finite, and --std cannot be 0")
+        if not 0 < self.crop <= 1:
+            raise InputError(f"--crop must be above 0 and at most 1, and is {self.crop:g}")
+
+    @property
+    def changes_pictures(self) -> bool:
+        return self.normalizes or self.crop < 1
+
+    @property
+    def normalizes(self) -> bool:
+        return bool(self.mean or self.std)
+
+    def normalized(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        channels = pixels.shape[-1]
+        for flag, numbers in (("--mean", self.mean), ("--std", self.std)):
+            if len(numbers) not in (0, 1, channels):
+                raise InputError(
+                    f"{flag} takes one number or one for each channel ({channels}), and has {len(numbers)}"
+                )
+        return np.asarray((pixels - np.array(self.mean or 0.0)) / np.array(self.std or 1.0))
+
+    def __str__(self) -> str:
+        mean, std = (",".join(f"{number:g}" for number in side) for side in (self.mean, self.std))
+        return f"(pixel - {mean or 0}) / {std or 1}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a tensor holds one picture."""
+
+    axes: str  # "NHWC", "NCHW", "HWC", "CHW" or "HW"
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(shape: tuple[int, ...], channels_first: bool | None, what: str) -> "Layout":
+        options = {2: ["HW"], 3: ["CHW", "HWC"], 4: ["NCHW", "NHWC"]}.get(len(shape), [])
+        fitting = [layout for axes in options if (layout := Layout(axes, shape))._is_one_picture()]
+        if len(fitting) > 1 and channels_first is not None:
+            return fitting[0 if channels_first else 1]
+        if len(fitting) > 1:
+            raise InputError(
+                f"{what} is {list(shape)}, which could be {' or '.join(options)}; "
+                "say which with --channels first or --channels last"
+            )
+        if not fitting:
+            raise InputError(
+                f"{what} is {list(shape)}, and a picture is NHWC, NCHW, HWC, CHW or HW, with a batch of 1, "
+                "a height and width above 1, and 1, 3 or 4 channels; use an .npy file"
+            )
+        return fitting[0]
+
+    def size(self, axis: str) -> int:
+        return self.shape[self.axes.index(axis)] if axis in self.axes else 1
+
+    def tensor(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """From [height, width, channels]."""
+        return (pixels.transpose(2, 0, 1) if "CHW" in self.axes else pixels).reshape(self.shape)
+
+    def pixels(self, tensor: NDArray[Any]) -> NDArray[Any]:
+        """To [height, width, channels]."""
+        last = np.moveaxis(tensor, -3, -1) if "CHW" in self.axes else tensor
+        return last.reshape([self.size(axis) for axis in "HWC"])
+
+    def _is_one_picture(self) -> bool:
+        return self.size("N") == 1 and self.size("C") in MODES and min(self.size("H"), self.size("W")) > 1
