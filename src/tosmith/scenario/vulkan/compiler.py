@@ -1,10 +1,23 @@
 """From GLSL, HLSL or a SPIR-V file to a checked module. Needs no device."""
 
+import re
+import struct
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tosmith.scenario.vulkan.reflection import Interface
+import numpy as np
+
+from tosmith import files
+from tosmith.errors import FileError, InputError, TosmithWarning
+from tosmith.scenario.vulkan import tools
+from tosmith.scenario.vulkan.module import Decoration, Instruction, Module, Op
+from tosmith.scenario.vulkan.reflection import Interface, reflect
+
+_STAGE_SUFFIXES = {".vert": "vertex", ".frag": "fragment"}
+_TENSOR_EXTENSION = re.compile(r"^\s*#\s*extension\s+GL_ARM_tensors\b", re.MULTILINE)
+_FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
 
 @dataclass(frozen=True)
@@ -21,11 +34,101 @@ class Shader:
 @dataclass(frozen=True)
 class CompiledShader:
     name: str
-    spirv: bytes
+    spirv: bytes  # with the specialization constants' values in it
     entry: str
     interface: Interface
 
 
 def compile_shader(shader: Shader) -> CompiledShader:
     """A shader that uses tensors or is no compute shader is not an error here: `interface` says so."""
-    raise NotImplementedError
+    source = shader.source
+    name = shader.name or (str(source) if isinstance(source, Path) else "shader")
+    content = files.read_bytes(source) if isinstance(source, Path) else source
+    if shader.language == "SPIR-V":
+        spirv = content.encode() if isinstance(content, str) else content
+    else:
+        text = content if isinstance(content, str) else _decode(content, shader.language, name)
+        stage = _STAGE_SUFFIXES.get(source.suffix if isinstance(source, Path) else "", "compute")
+        uses_tensors = bool(_TENSOR_EXTENSION.search(text))  # most compilers do not know the extension
+        if uses_tensors or stage != "compute":
+            return CompiledShader(name, b"", shader.entry, Interface(stage, uses_tensors))
+        spirv = tools.translate(_job(shader, text, name), str(source) if isinstance(source, Path) else name)
+    try:
+        module = Module(spirv)
+        _specialize(module, shader.constants, name)
+        interface = reflect(module, shader.entry)
+        spirv = module.to_bytes()
+        if interface.stage == "compute" and not interface.uses_tensors:
+            tools.validate(spirv)
+    except InputError as error:
+        raise InputError(f"shader '{name}': {error}") from None
+    except (ValueError, LookupError, RecursionError) as error:
+        reason = error if isinstance(error, ValueError) else "it refers to something that it does not define"
+        raise FileError(f"shader '{name}' is not valid SPIR-V: {reason}") from None
+    return CompiledShader(name, spirv, shader.entry, interface)
+
+
+def _decode(content: bytes, language: str, name: str) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise FileError(
+            f"shader '{name}' is not {language} in UTF-8; a compiled shader's type is \"SPIR-V\""
+        ) from None
+
+
+def _job(shader: Shader, text: str, name: str) -> tools.Job:
+    if shader.language not in ("GLSL", "HLSL"):
+        raise InputError(f"shader '{name}': its type must be GLSL, HLSL or SPIR-V, not '{shader.language}'")
+    defines = shader.build_options.split()
+    for option in defines:
+        if not re.fullmatch(r"[-+]D[A-Za-z_].*", option):
+            raise InputError(
+                f"shader '{name}': a build option must be -DNAME or -DNAME=VALUE, not '{option}'"
+            )
+    beside = [shader.source.parent] if isinstance(shader.source, Path) else []
+    folders = [*beside, *shader.include_dirs] if "include" in text else []
+    return tools.Job(text, shader.language, shader.entry, [f"-{option[1:]}" for option in defines], folders)
+
+
+def _specialize(module: Module, constants: Mapping[int, float], name: str) -> None:
+    """The values become the module's defaults, so that the sizes which depend on them can be checked."""
+    unused = set(constants)
+    for identity, decorations in module.decorations.items():
+        number = decorations.get(Decoration.SPEC_ID)
+        if number is None or number not in constants:
+            continue
+        unused.discard(number)
+        constant = module.definitions[identity]
+        if constant.opcode == Op.SPEC_CONSTANT:
+            constant.operands[2:] = _words(
+                module.definitions[constant.operands[0]], constants[number], number
+            )
+        elif constants[number] in (0, 1):
+            constant.opcode = Op.SPEC_CONSTANT_TRUE if constants[number] else Op.SPEC_CONSTANT_FALSE
+        else:
+            raise InputError(
+                f"specialization constant {number} is a bool, which cannot be {constants[number]}"
+            )
+    if unused:
+        message = f"shader '{name}' has no specialization constant {', '.join(map(str, sorted(unused)))}"
+        warnings.warn(message, TosmithWarning, stacklevel=3)
+
+
+def _words(scalar_type: Instruction, value: float, number: int) -> list[int]:
+    bits = scalar_type.operands[1]
+    if scalar_type.opcode == Op.TYPE_FLOAT:
+        try:
+            packed = struct.pack(_FLOAT_CODES[bits], value).ljust(4, b"\0")
+        except (OverflowError, struct.error):
+            raise InputError(
+                f"specialization constant {number} is a float{bits}, which cannot be {value}"
+            ) from None
+    else:
+        signed = bool(scalar_type.operands[2])
+        lowest = -(1 << bits - 1) if signed else 0
+        if not lowest <= value < lowest + (1 << bits) or value != int(value):
+            kind = f"an int{bits}" if signed else f"a uint{bits}"
+            raise InputError(f"specialization constant {number} is {kind}, which cannot be {value}")
+        packed = int(value).to_bytes(max(4, bits // 8), "little", signed=signed)
+    return [int(word) for word in np.frombuffer(packed, "<u4")]
