@@ -1,15 +1,15 @@
 """Reading and writing TOSA graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tosmith import files
 from tosmith.errors import ConversionError, FileError
-from tosmith.formats import tosa_file
+from tosmith.formats import tosa_file, vgf
 from tosmith.formats.flatten import flatten
 from tosmith.formats.mlir_writer import write_mlir
-from tosmith.formats.tosa_file import Specs, load
-from tosmith.ir import Graph, Level
+from tosmith.formats.model_file import Specs
+from tosmith.ir import Graph, Level, Shape
 
 __all__ = ["READABLE", "WRITABLE", "Specs", "check_suffix", "load", "save"]
 
@@ -21,9 +21,18 @@ def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
 _SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs], None]] = {
     ".tosa": tosa_file.save,
     ".mlir": _save_mlir,
+    ".vgf": vgf.save,
 }
-READABLE = (".tosa",)
+_LOADERS = {".tosa": tosa_file.load, ".vgf": vgf.load}
+READABLE = tuple(_LOADERS)
 WRITABLE = tuple(_SAVERS)
+
+
+def load(
+    path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
+) -> tuple[Graph, Specs, Specs]:
+    """Open a file of a `READABLE` suffix."""
+    return _LOADERS[path.suffix.lower()](path, shapes, start_at, end_at)
 
 
 def check_suffix(path: Path) -> None:
@@ -43,4 +52,6 @@ def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
                 raise ConversionError(
                     f"{role} {name!r} is {spec}, and a TOSA file has {rule}\n  to leave it out, use {flag}"
                 )
+    inputs = {name: inputs[name] for name in graph.inputs}
+    outputs = {name: outputs[name] for name in graph.outputs}
     _SAVERS[path.suffix.lower()](path, graph, inputs, outputs)

@@ -11,7 +11,7 @@ _MOST_READS_OF_EACH_BYTE = 16
 
 
 class _Buffer:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data)
         self.allowance = _MOST_READS_OF_EACH_BYTE * len(data)
         self.strings: dict[int, str] = {}
@@ -53,7 +53,7 @@ class Table:
         self._offsets = struct.unpack(f"<{count}H", buffer.span(layout + 4, 2 * count))
 
     @staticmethod
-    def root(data: bytes) -> Table:
+    def root(data: bytes | memoryview) -> Table:
         buffer = _Buffer(data)
         return Table(buffer, buffer.follow(0))
 

@@ -15,7 +15,7 @@ _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 def flatten(graph: Graph) -> Listing:
     """Tensors keep the names of the interface and of the source wherever a file can hold them."""
-    names = _Names({*graph.inputs, *graph.outputs, *graph.witnesses})
+    names = Names({*graph.inputs, *graph.outputs, *graph.witnesses})
     nested: dict[str, Block] = {}
     main = _Flattener("main", names, nested)
     inputs = {names.keep(name, "input"): x for name, x in graph.inputs.items()}
@@ -33,7 +33,7 @@ def _source_names(graph: Graph) -> dict[Value, str]:
     }
 
 
-class _Names:
+class Names:
     """Hands out each name once in a whole file."""
 
     def __init__(self, reserved: set[str]) -> None:
@@ -56,7 +56,7 @@ class _Names:
 
 
 class _Flattener:
-    def __init__(self, name: str, names: _Names, nested: dict[str, Block]) -> None:
+    def __init__(self, name: str, names: Names, nested: dict[str, Block]) -> None:
         self.block = Block(name)
         self.names = names
         self.nested = nested

@@ -1,4 +1,4 @@
-"""`net.tosa.json`: what a model's interface has and `net.tosa` cannot say. Every release must open it."""
+"""`net.tosa.json` or `net.vgf.json`: what the file cannot say of the model. Every release must open it."""
 
 import hashlib
 import json
@@ -35,11 +35,11 @@ def _path(model: Path) -> Path:
     return model.with_name(model.name + ".json")
 
 
-def save(model: Path, content: memoryview, block: Block, interface: Interface) -> None:
-    """Write the sidecar of the file `model`, or remove an old one if there is nothing to say."""
+def save(model: Path, content: memoryview, declared: Mapping[str, TensorSpec], interface: Interface) -> None:
+    """Write the sidecar of the file `model`, or remove an old one if its `declared` tensors say it all."""
     path = _path(model)
     if all(
-        port.tensor == name and port.spec == _plain(block.tensors[port.tensor].type)
+        port.tensor == name and port.spec == declared[port.tensor]
         for side in (interface.inputs, interface.outputs)
         for name, port in side.items()
     ):
@@ -57,10 +57,6 @@ def save(model: Path, content: memoryview, block: Block, interface: Interface) -
     files.write_bytes(path, json.dumps(document, indent=2, default=lambda n: n.item()).encode() + b"\n")
 
 
-def _plain(type: TensorType) -> TensorSpec:
-    return TensorSpec(type.dtype.numpy, type.shape)
-
-
 def _entry(name: str, port: Port) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": name, "tensor": port.tensor, "dtype": port.spec.dtype.name}
     if port.spec.quantization:
@@ -73,7 +69,9 @@ def load(model: Path, content: bytes, block: Block) -> Interface | None:
     path = _path(model)
     if not path.exists():
         return None
-    remedy = "convert the model again, or delete this file to take the .tosa file's own names and types"
+    remedy = (
+        f"convert the model again, or delete this file to take the {model.suffix} file's own names and types"
+    )
     try:
         document = json.loads(files.read_bytes(path))
         version = document["version"]

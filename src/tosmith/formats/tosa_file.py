@@ -1,106 +1,28 @@
-"""A .tosa file and its sidecar, as one model."""
+"""Saving and opening .tosa files."""
 
-import difflib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tosmith import files
-from tosmith.errors import ConversionError, FileError, InputError, require
-from tosmith.formats import sidecar
-from tosmith.formats.assemble import assemble
+from tosmith.formats import model_file
 from tosmith.formats.flatten import flatten
-from tosmith.formats.listing import Block
-from tosmith.formats.sidecar import Interface, Port
+from tosmith.formats.model_file import Specs
 from tosmith.formats.tosa_reader import read_tosa
 from tosmith.formats.tosa_writer import write_tosa
-from tosmith.ir import Graph, Shape, TensorSpec, Value, format_shape, verify
-
-Specs = Mapping[str, TensorSpec]
+from tosmith.ir import Graph, Shape, TensorSpec
 
 
 def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
     listing = flatten(graph)
-    main = listing.main
-    interface = Interface(
-        {name: Port(tensor, inputs[name]) for name, tensor in zip(graph.inputs, main.inputs, strict=True)},
-        {name: Port(tensor, outputs[name]) for name, tensor in zip(graph.outputs, main.outputs, strict=True)},
-    )
-    content = write_tosa(listing)
-    files.write_bytes(path, content)
-    try:
-        sidecar.save(path, content, main, interface)
-    except FileError:
-        path.unlink()  # alone, it would open with the wrong names or types
-        raise
+    types = {name: listing.main.tensors[name].type for name in (*listing.main.inputs, *listing.main.outputs)}
+    declared = {name: TensorSpec(type.dtype.numpy, type.shape) for name, type in types.items()}
+    model_file.write(path, write_tosa(listing), declared, inputs, outputs)
 
 
 def load(
     path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
 ) -> tuple[Graph, Specs, Specs]:
     content = files.read_bytes(path)
-    try:
+    with model_file.reading(path):
         listing = read_tosa(content)
-    except (FileError, ConversionError) as error:
-        raise FileError(f"cannot read '{path}': {error}") from None
-    main = listing.main
-    described = sidecar.load(path, content, main) or Interface({}, {})
-    inputs = {name: port.tensor for name, port in described.inputs.items()} or _by_name(main.inputs)
-    outputs = {name: port.tensor for name, port in described.outputs.items()} or _by_name(main.outputs)
-    starts = {name: _resolve(name, outputs | inputs, main, "--start-at") for name in start_at}
-    ends = {name: _resolve(name, inputs | outputs, main, "--end-at") for name in end_at}
-    inputs = starts | {name: tensor for name, tensor in inputs.items() if tensor not in starts.values()}
-    outputs = ends or outputs
-    try:
-        require(outputs, "it has no outputs")
-        graph = assemble(listing, list(inputs.values()), outputs)
-        verify(graph)
-    except ConversionError as error:
-        raise FileError(f"cannot read '{path}': {error}") from None
-    read = {name: graph.inputs[tensor] for name, tensor in inputs.items()}
-    if starts or ends:
-        read = {name: x for name, x in read.items() if x in graph.uses}
-    if unread := [name for name in starts if name not in read]:
-        raise InputError(f"--start-at: no output depends on {unread[0]!r}")
-    graph = replace(graph, inputs=read)
-    _check_shapes(shapes, graph.inputs)
-    known = {port.tensor: port.spec for port in (*described.inputs.values(), *described.outputs.values())}
-
-    def specs(values: Mapping[str, Value], tensors: Mapping[str, str]) -> Specs:
-        return {
-            name: known.get(tensors[name], TensorSpec(x.dtype.numpy, x.shape)) for name, x in values.items()
-        }
-
-    return graph, specs(graph.inputs, inputs), specs(graph.outputs, outputs)
-
-
-def _by_name(tensors: Sequence[str]) -> dict[str, str]:
-    """A tensor that is listed again gets its position after its name."""
-    named: dict[str, str] = {}
-    taken = set(tensors)
-    for position, tensor in enumerate(tensors):
-        name = tensor
-        while name in named or (name != tensor and name in taken):
-            name += f"_{position}"
-        named[name] = tensor
-    return named
-
-
-def _resolve(name: str, interface: Mapping[str, str], block: Block, flag: str) -> str:
-    if name in interface or name in block.tensors or name in block.refusals:
-        return interface.get(name, name)
-    close = difflib.get_close_matches(name, [*block.tensors], 3) or list(interface)
-    raise InputError(f"{flag}: the model has no tensor {name!r}; it has {', '.join(map(repr, close))}")
-
-
-def _check_shapes(shapes: Mapping[str, Shape], inputs: Mapping[str, Value]) -> None:
-    for name, shape in shapes.items():
-        if name not in inputs:
-            raise InputError(
-                f"--shape: the model has no input {name!r}; it has {', '.join(map(repr, inputs))}"
-            )
-        if shape != inputs[name].shape:
-            raise InputError(
-                f"--shape: input {name!r} is {format_shape(inputs[name].shape)}, and cannot be "
-                f"{format_shape(shape)}\n  TOSA shapes are static: convert the source again with this --shape"
-            )
+    return model_file.select(path, content, listing, {}, shapes, start_at, end_at)

@@ -1,16 +1,50 @@
-"""VGF, the container in which Arm's ML SDK for Vulkan deploys a model.
+"""VGF, the container in which Arm's ML SDK for Vulkan deploys a model. Only writing needs the `vgf` extra."""
 
-Being written, to be imported from here:
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-read_package(path: Path) -> Package
-segment_graph(package: Package, segment: Segment) -> Graph
-    inputs and outputs in the order of segment.inputs and segment.outputs
-constant_array(package: Package, index: int) -> Array
+from tosmith import files
+from tosmith.errors import ConversionError, FileError
+from tosmith.formats import model_file
+from tosmith.formats.assemble import assemble
+from tosmith.formats.model_file import Specs
+from tosmith.formats.vgf.decoder import decode
+from tosmith.formats.vgf.encoder import encode
+from tosmith.formats.vgf.joining import alone, constant_array, interface_specs, join
+from tosmith.formats.vgf.package import Package, Segment
+from tosmith.formats.vgf.packaging import package_graph
+from tosmith.ir import Graph, Shape, verify
 
-and from tosmith.formats.spirv:
+__all__ = ["Package", "Segment", "constant_array", "load", "read_package", "save", "segment_graph"]
 
-read_graph_module(spirv: bytes, constants: Mapping[int, Array], entry: str | None = None) -> GraphModule
-    GraphModule.graph: Graph; .inputs and .outputs: dict[name in the graph, (set, binding)]
 
-Each raises FileError. Integers are signless: the graphs take int8 where a resource says R8_UINT.
-"""
+def read_package(path: Path) -> Package:
+    content = files.read_bytes(path)
+    with model_file.reading(path):
+        return decode(content)
+
+
+def segment_graph(package: Package, segment: Segment) -> Graph:
+    """Its inputs and outputs are in the order of the segment's, with signed integers for unsigned ones."""
+    try:
+        listing = join(alone(package, segment))
+        graph = assemble(listing, listing.main.inputs, {name: name for name in listing.main.outputs})
+        verify(graph)
+    except ConversionError as error:
+        raise FileError(f"cannot read the VGF: {error}") from None
+    return graph
+
+
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+    package = package_graph(graph)
+    model_file.write(path, encode(package), interface_specs(package), inputs, outputs)
+
+
+def load(
+    path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
+) -> tuple[Graph, Specs, Specs]:
+    content = files.read_bytes(path)
+    with model_file.reading(path):
+        package = decode(content)
+        listing = join(package)
+    return model_file.select(path, content, listing, interface_specs(package), shapes, start_at, end_at)

@@ -73,6 +73,10 @@ FORMAT_DTYPES: Mapping[int, DType] = {
 }
 
 
+def format_name(format: int) -> str:
+    return f"VK_FORMAT_{TensorFormat(format).name}" if format in FORMAT_DTYPES else f"VkFormat {format}"
+
+
 @dataclass(frozen=True)
 class Module:
     """`code` is bytes for SPIR-V, text for GLSL and HLSL, and None where a scenario must supply it."""

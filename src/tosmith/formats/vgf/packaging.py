@@ -1,0 +1,74 @@
+"""From a legal graph to a package, with the names, bindings and formats that Arm's converter gives."""
+
+import numpy as np
+
+from tosmith.errors import ConversionError
+from tosmith.formats.flatten import flatten
+from tosmith.formats.listing import Block
+from tosmith.formats.packing import pack
+from tosmith.formats.spirv.writer import carrier, write_graph_module
+from tosmith.formats.vgf.package import (
+    FORMAT_DTYPES,
+    Binding,
+    Category,
+    Constant,
+    DescriptorSet,
+    DescriptorType,
+    Language,
+    Module,
+    ModuleKind,
+    Package,
+    Resource,
+    Segment,
+)
+from tosmith.ir import DType, Graph, tosa
+
+_ENTRY_POINT = "graph_partition_0"
+_SEGMENT = "graph_segment_0"
+_FORMATS = {dtype.numpy: format for format, dtype in FORMAT_DTYPES.items()}
+
+
+def package_graph(graph: Graph) -> Package:
+    if graph.variables:
+        raise ConversionError(
+            f"variable {next(iter(graph.variables))!r} lasts between runs, and a VGF has no variables\n"
+            "  write a .tosa file, or export the model with its state as an input and an output"
+        )
+    block = flatten(graph).main
+    spirv, weights = write_graph_module(block, _ENTRY_POINT)
+    unsigned = _unsigned_tensors(block)
+    resources: list[Resource] = []
+
+    def add(name: str, category: Category) -> int:
+        type = block.tensors[name].type
+        dtype = carrier(type).dtype
+        storage = np.dtype(f"u{dtype.numpy.itemsize}") if name in unsigned else dtype.numpy
+        descriptor = None if category is Category.CONSTANT else DescriptorType.TENSOR_ARM
+        resources.append(Resource(category, descriptor, _FORMATS[storage], type.shape))
+        return len(resources) - 1
+
+    constants = tuple(Constant(add(name, Category.CONSTANT), _bytes(block, name)) for name in weights)
+    inputs = tuple(Binding(k, add(name, Category.INPUT), f"input_{k}") for k, name in enumerate(block.inputs))
+    outputs = tuple(
+        Binding(len(inputs) + k, add(name, Category.OUTPUT), f"output_{k}")
+        for k, name in enumerate(block.outputs)
+    )
+    module = Module(ModuleKind.GRAPH, _ENTRY_POINT, _ENTRY_POINT, Language.SPIRV, spirv)
+    sets, ids = (DescriptorSet(0, inputs + outputs),), {k: k for k in range(len(constants))}
+    segment = Segment(ModuleKind.GRAPH, _SEGMENT, 0, sets, inputs, outputs, ids)
+    return Package((module,), tuple(resources), (segment,), inputs, outputs, constants)
+
+
+def _unsigned_tensors(block: Block) -> set[str]:
+    """TOSA's integers are signless, and only a RESCALE tells which are meant as unsigned."""
+    rescales = [operator for operator in block.operators if operator.code == tosa.RESCALE.code]
+    read = {operator.inputs[0] for operator in rescales if operator.attrs["input_unsigned"]}
+    written = {operator.outputs[0] for operator in rescales if operator.attrs["output_unsigned"]}
+    return read.intersection(block.inputs) | written.intersection(block.outputs)
+
+
+def _bytes(block: Block, name: str) -> memoryview:
+    tensor = block.tensors[name]
+    dtype = carrier(tensor.type).dtype
+    array = np.asarray(tensor.data, dtype.numpy)
+    return memoryview(pack(array, DType.INT64 if dtype is DType.INT48 else dtype))
