@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tosmith import files
-from tosmith.errors import FileError, InputError, TosmithWarning
+from tosmith.errors import ConversionError, FileError, InputError, TosmithWarning
 from tosmith.scenario.vulkan import tools
 from tosmith.scenario.vulkan.module import Decoration, Instruction, Module, Op
 from tosmith.scenario.vulkan.reflection import Interface, reflect
@@ -62,8 +62,8 @@ def compile_shader(shader: Shader) -> CompiledShader:
             tools.validate(spirv)
     except InputError as error:
         raise InputError(f"shader '{name}': {error}") from None
-    except (ValueError, LookupError, RecursionError) as error:
-        reason = error if isinstance(error, ValueError) else "it refers to something that it does not define"
+    except (ConversionError, ValueError, LookupError, RecursionError) as error:
+        reason = "its definitions are incomplete" if isinstance(error, LookupError) else error
         raise FileError(f"shader '{name}' is not valid SPIR-V: {reason}") from None
     return CompiledShader(name, spirv, shader.entry, interface)
 

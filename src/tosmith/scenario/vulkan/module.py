@@ -1,12 +1,12 @@
 """A SPIR-V module, indexed for the questions that running a shader raises."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
-MAGIC = 0x07230203
-_HEADER_WORDS = 5
+from tosmith.formats.spirv import binary
 
 
 class Op(IntEnum):
@@ -54,35 +54,23 @@ class Decoration(IntEnum):
     OFFSET = 35
 
 
+@dataclass
 class Instruction:
-    __slots__ = ("opcode", "operands")
-
-    def __init__(self, opcode: int, operands: list[int]) -> None:
-        self.opcode = opcode
-        self.operands = operands
+    opcode: int
+    operands: list[int]
 
     def text(self, start: int) -> str:
-        letters = np.array(self.operands[start:], "<u4").tobytes()
-        return letters.partition(b"\0")[0].decode(errors="replace")
+        return binary.split_text(self.operands[start:])[0]
 
 
 class Module:
-    """Raises ValueError or LookupError for what is not laid out as SPIR-V."""
+    """Raises ConversionError, ValueError or LookupError for what is not laid out as SPIR-V."""
 
     def __init__(self, data: bytes) -> None:
-        if len(data) % 4 or len(data) < 4 * _HEADER_WORDS or int.from_bytes(data[:4], "little") != MAGIC:
-            raise ValueError("it lacks SPIR-V's header, or does not end on a whole word")
-        words = np.frombuffer(data, "<u4").tolist()
-        self.header = words[:_HEADER_WORDS]
-        self.instructions: list[Instruction] = []
-        position = _HEADER_WORDS
-        while position < len(words):
-            length, opcode = divmod(words[position], 1 << 16)
-            if not 0 < length <= len(words) - position:
-                raise ValueError(f"the instruction at word {position} is cut short")
-            self.instructions.append(Instruction(opcode, words[position + 1 : position + length]))
-            position += length
-
+        self.instructions = [
+            Instruction(code, list(operands)) for code, operands in binary.instructions(data)
+        ]
+        self.header = data[: 4 * binary.HEADER_WORDS]
         self.definitions: dict[int, Instruction] = {}  # types, constants and variables
         self.names: dict[int, str] = {}
         self.decorations: dict[int, dict[int, int]] = defaultdict(dict)
@@ -115,13 +103,13 @@ class Module:
 
     @property
     def version(self) -> tuple[int, int]:
-        return self.header[1] >> 16, self.header[1] >> 8 & 0xFF
+        return self.header[6], self.header[5]
 
     def find(self, opcode: Op) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.opcode == opcode]
 
     def to_bytes(self) -> bytes:
-        words = list(self.header)
+        words = []
         for instruction in self.instructions:
-            words += [(len(instruction.operands) + 1) << 16 | instruction.opcode, *instruction.operands]
-        return np.array(words, "<u4").tobytes()
+            words += binary.instruction(instruction.opcode, *instruction.operands)
+        return self.header + np.array(words, "<u4").tobytes()
