@@ -1,0 +1,128 @@
+"""A scenario file: its resources by uid, its commands in order, and the files that it names."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tosmith import files
+from tosmith.errors import FileError, InputError
+from tosmith.scenario import schema
+from tosmith.scenario.decoding import decode, shown
+from tosmith.scenario.faults import Faults, suggestion
+
+R = TypeVar("R", bound=schema.Resource)
+
+_LARGEST_FILE = 2**24
+_PLACEHOLDER = re.compile(r"TEMPLATE_PATH_[A-Z_]+_\d+")
+_KINDS = {kind: name for name, kind in schema.RESOURCES.items()}
+
+
+class Document:
+    """An entry that is malformed is left out, with a fault. References to it are then no further fault."""
+
+    def __init__(self, path: Path, faults: Faults) -> None:
+        self.path, self.faults = path, faults
+        self.resources: dict[str, schema.Resource] = {}
+        self.sources: list[Path] = [path]
+        self._declared: dict[str, str] = {}
+        content = _parse(path)
+        for key in content:
+            if key not in ("resources", "commands", "$schema"):
+                faults.add(key, f"unknown key{suggestion(key, ['resources', 'commands'])}")
+        for where, kind, body in self._entries(content, "resources", schema.RESOURCES):
+            self._declare(where, kind, body)
+        commands = [
+            decode(body, kind, where, faults) if kind else None
+            for where, kind, body in self._entries(content, "commands", schema.COMMANDS)
+        ]
+        self.commands: list[schema.Entry] = [command for command in commands if command]
+        self.has_every_command = len(self.commands) == len(commands)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [resource for resource in self.resources.values() if isinstance(resource, kind)]
+
+    def find(self, uid: str, kind: type[R], where: str) -> R | None:
+        resource = self.resources.get(uid)
+        if isinstance(resource, kind):
+            return resource
+        if resource:
+            wanted = _KINDS.get(kind, "tensor, image or buffer")
+            self.faults.add(where, f"{uid!r} is of kind {_KINDS[type(resource)]}, and must be: {wanted}")
+        elif uid not in self._declared:
+            hint = suggestion(uid, (r.uid for r in self.all(kind))) if len(self.faults) < 100 else ""
+            self.faults.add(where, f"no resource has the uid {uid!r}{hint}")
+        return None
+
+    def source(self, name: str) -> Path:
+        """The file that a `src` names."""
+        path = located(name, self.path.parent)
+        if not os.path.exists(path):
+            raise FileError(f"there is no file '{path}'; paths are relative to the scenario file")
+        self.sources.append(path)
+        return path
+
+    def _declare(self, where: str, kind: type[schema.Entry] | None, body: Any) -> None:
+        resource = decode(body, kind, where, self.faults) if kind else None
+        uid = body.get("uid") if isinstance(body, dict) else None
+        if not isinstance(uid, str):
+            return
+        if self._declared.setdefault(uid, where) != where:
+            self.faults.add(f"{where}.uid", f"{uid!r} is already the uid of {self._declared[uid]}")
+        elif resource:
+            self.resources[uid] = resource
+
+    def _entries(
+        self, content: dict[str, Any], section: str, kinds: Mapping[str, type[schema.Entry]]
+    ) -> Iterator[tuple[str, type[schema.Entry] | None, Any]]:
+        entries = content.get(section)
+        if not isinstance(entries, list):
+            found = f"is {shown(entries)}" if section in content else "is missing"
+            self.faults.add(section, f"must be a list, and {found}")
+            return
+        for k, entry in enumerate(entries):
+            where = f"{section}[{k}]"
+            if not isinstance(entry, dict) or len(entry) != 1:
+                self.faults.add(where, f"must be an object whose one key is its kind: {', '.join(kinds)}")
+                yield where, None, None
+                continue
+            [(name, body)] = entry.items()
+            if name in schema.UNSUPPORTED:
+                reason = f"tosmith does not run {schema.UNSUPPORTED[name]}; use Arm's scenario_runner"
+                self.faults.add(f"{where}.{name}", reason)
+            elif name not in kinds:
+                self.faults.add(f"{where}.{name}", f"unknown kind{suggestion(name, kinds)}")
+            yield f"{where}.{name}", kinds.get(name), body
+
+
+def located(name: str, folder: Path) -> Path:
+    if _PLACEHOLDER.fullmatch(name):
+        raise InputError(f"the template's placeholder {name} is still here; replace it with a file's path")
+    if not name or not name.isprintable():
+        raise InputError(f"{name!r} is not a file's path; in JSON, write a backslash as \\\\ or use /")
+    return folder / name
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if os.path.isfile(path) and (size := path.stat().st_size) > _LARGEST_FILE:
+        raise FileError(f"'{path}' has {size:,} bytes, and the limit for a scenario is 16 MiB")
+    try:
+        content = json.loads(files.read_bytes(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"cannot read '{path}' as a scenario, which is JSON in UTF-8: {error}") from None
+    if not isinstance(content, dict):
+        raise FileError(
+            f"'{path}' must hold an object with resources and commands, and holds {shown(content)}"
+        )
+    return content
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content and content[key] != value:
+            raise ValueError(f"an object gives the key {key!r} two values")
+        content[key] = value
+    return content

@@ -1,0 +1,160 @@
+"""Writes the scenario that runs a graph once, with the names and placeholders of Arm's `vgf_dump`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tosmith.data import check_destination
+from tosmith.errors import InputError
+from tosmith.formats.vgf.package import ModuleKind, Package
+from tosmith.images import textures
+from tosmith.images.formats import FORMATS, PixelFormat
+from tosmith.scenario import contents
+from tosmith.scenario.graphs import LANGUAGES
+from tosmith.scenario.ports import Port, open_graph, picture_size, ports_of
+from tosmith.scenario.running import write_json
+from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
+
+Json = dict[str, Any]
+Files = Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
+
+_GRAPH = "vgf_graph_ref"
+_ORDER = ("graph", "image", "tensor", "buffer", "shader")
+
+
+def template(
+    model: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
+    *,
+    inputs: Files = (),
+    outputs: Files = (),
+    frame_boundaries: bool = False,
+) -> Json:
+    """The scenario for a `.vgf` or any other model's file. It is also written to `path`, if there is one.
+
+    `inputs` and `outputs` are files, by name or in the graph's order, that take the placeholders' places. For
+    a picture or a `.dds` file, an image is added and the tensor aliases it. Paths in the result are
+    relative to the folder of `path`, or else of the model.
+    """
+    model = Path(model)
+    folder = Path(path or model).parent
+    graph = open_graph(model)
+    ports = ports_of(graph)
+    sides = {"input": [p for p in ports if not p.is_output], "output": [p for p in ports if p.is_output]}
+    given = _assign(inputs, sides["input"], "input") | _assign(outputs, sides["output"], "output")
+    resources: list[Json] = [{"graph": {"uid": _GRAPH, "src": _relative(model, folder)}}]
+    bindings = []
+    for role, side in sides.items():
+        for k, port in enumerate(side):
+            resources += _resources(port, role, k, given.get(port), folder)
+            bindings.append({"set": port.set, "id": port.id, "resource_ref": f"{role}_{k}_ref"})
+    substitutions = []
+    for k, module in enumerate(graph.modules if isinstance(graph, Package) else ()):
+        if module.kind is ModuleKind.SHADER and not (given and module.code):
+            uid, language = f"shader_{k}_ref", LANGUAGES[module.language]
+            src = f"TEMPLATE_PATH_SHADER_{language.replace('-', '')}_{k}"
+            resources.append(
+                {"shader": {"uid": uid, "src": src, "type": language, "entry": module.entry_point}}
+            )
+            substitutions.append({"shader_ref": uid, "target": module.name})
+    dispatch = {"graph_ref": _GRAPH, "bindings": bindings, "shader_substitutions": substitutions}
+    commands: list[Json] = [{"dispatch_graph": dispatch}]
+    if frame_boundaries:
+        results = [f"output_{k}_ref" for k in range(len(sides["output"]))]
+        commands = [
+            {"mark_boundary": {"resources": []}},
+            *commands,
+            {"mark_boundary": {"resources": results}},
+        ]
+    scenario = {"commands": commands, "resources": [r for kind in _ORDER for r in resources if kind in r]}
+    if path:
+        check_destination(Path(path), [model, *given.values()])
+        write_json(Path(path), scenario)
+    return scenario
+
+
+def _assign(files: Files, ports: list[Port], role: str) -> dict[Port, Path]:
+    """A string may be NAME=FILE. Files without a name go to the ports that are left."""
+    by_name = {port.name: port for port in ports}
+    known = f"the graph's {role}s are {', '.join(map(repr, by_name)) or 'none'}"
+    if isinstance(files, Mapping):
+        pairs: list[tuple[str | None, Any]] = list(files.items())
+    else:
+        listed = [files] if isinstance(files, str | os.PathLike) else files
+        pairs = [_split(file, list(by_name)) for file in listed]
+    assigned: dict[Port, Path] = {}
+    for name, file in sorted(pairs, key=lambda pair: pair[0] is None):
+        left = [port for port in ports if port not in assigned and name in (None, port.name)]
+        if not left:
+            raise InputError(f"no {role} {f'{name!r} ' if name else ''}is left for '{file}'; {known}")
+        assigned[left[0]] = Path(file).expanduser()
+    return assigned
+
+
+def _split(file: Any, names: list[str]) -> tuple[str | None, Any]:
+    if not isinstance(file, str) or "=" not in file or os.path.exists(file):
+        return None, file
+    name = max((n for n in names if file.startswith(f"{n}=")), key=len, default=file.partition("=")[0])
+    return name, file[len(name) + 1 :]
+
+
+def _resources(port: Port, role: str, k: int, file: Path | None, folder: Path) -> list[Json]:
+    storage, key = port.wanted, "dst" if port.is_output else "src"
+    access = {"shader_access": "writeonly" if port.is_output else "readonly"}
+    body = {"uid": f"{role}_{k}_ref", **access, **_description(storage)}
+    if file is None:
+        return [{storage.kind: body | {key: f"TEMPLATE_PATH_{storage.kind.upper()}_{role.upper()}_{k}"}}]
+    if port.is_output and file.suffix.lower() == ".json":
+        raise InputError(f"--output names a result, such as output.npy; to write the scenario, use -o {file}")
+    holder: Storage = storage
+    if isinstance(storage, TensorStorage) and file.suffix.lower() in contents.IMAGE_SUFFIXES:
+        holder = _image_under(storage, file, port)
+    if port.is_output:
+        contents.check_destination(holder, file, [])
+    else:
+        contents.read_contents(holder, file, [])
+    if holder is storage:
+        return [{storage.kind: body | {key: _relative(file, folder)}}]
+    group = {"memory_group": {"id": f"{role}_{k}_memory"}}
+    image = {"uid": f"{role}_{k}_image", **access, **_description(holder), key: _relative(file, folder)}
+    return [{"image": image | group}, {"tensor": body | group}]
+
+
+def _description(storage: Storage) -> Json:
+    if isinstance(storage, TensorStorage):
+        return {"format": storage.format.name, "dims": list(storage.shape)}
+    if isinstance(storage, ImageStorage):
+        return {"format": storage.format.name, "dims": [1, storage.width, storage.height, 1]}
+    return {"size": storage.size}
+
+
+def _image_under(tensor: TensorStorage, file: Path, port: Port) -> ImageStorage:
+    height, width = picture_size(tensor.shape, port.name)
+    format = _image_format(tensor)
+    if not port.is_output:
+        texture = textures.read_texture(file)
+        if (texture.width, texture.height) != (width, height):
+            raise InputError(
+                f"'{file}' is {texture.width} wide and {texture.height} high, and the graph's {port} is "
+                f"{width} wide and {height} high; "
+                f"resize it with:  tosmith image IN OUT --size {width}x{height}"
+            )
+        found = texture.format
+        if file.suffix.lower() == ".dds" and (found.dtype, found.channels) == (format.dtype, format.channels):
+            format = found
+    return ImageStorage(uid=port.name, where="", format=format, width=width, height=height)
+
+
+def _image_format(tensor: TensorStorage) -> PixelFormat:
+    bits = 8 * tensor.dtype.itemsize
+    kind = "UNORM" if tensor.format.kind == "UINT" and bits <= 16 else tensor.format.kind
+    name = "VK_FORMAT_" + "".join(f"{letter}{bits}" for letter in "RGBA"[: tensor.shape[-1]]) + f"_{kind}"
+    if tensor.format.is_tensor_only or name not in FORMATS:
+        raise InputError(f"{tensor.uid!r} is {tensor}, and no image has that type; use an .npy file")
+    return FORMATS[name]
+
+
+def _relative(file: Path, folder: Path) -> str:
+    # `..` leaves a linked folder by its real place, so folders are resolved. A linked file keeps its name.
+    return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
