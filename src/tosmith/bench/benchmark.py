@@ -53,7 +53,9 @@ def benchmark(
     feeds = inputs or random_inputs(model)
     session = compile(model, engine, threads)
     notes: list[str] = []
-    peers = installed_peers(peers_on, feeds, threads, notes) if peers_on else {}
+    peers = (
+        installed_peers(peers_on, model._relayout.source_inputs(feeds), threads, notes) if peers_on else {}
+    )
     timings = race({_OURS: lambda: session.run(feeds), **peers}, warmup, repetitions)
     runner = session._runner
     arena, weights = (

@@ -27,6 +27,11 @@ class RoundingMode(StrEnum):
     SINGLE = "single"
 
 
+class IoLayout(StrEnum):
+    SOURCE = "source"
+    NHWC = "nhwc"
+
+
 def _known_engine(name: str) -> str:
     from tosmith.engines import ENGINES
 
@@ -55,7 +60,11 @@ Threads = Annotated[int, _option("--threads", "N", "Threads for the cpu engine."
 
 Inputs = Annotated[
     list[str] | None,
-    _option("--input", "[NAME=]FILE", "An .npy file, an .npz file by input name, or a picture. Repeatable."),
+    _option(
+        "--input",
+        "[NAME=]FILE",
+        "An .npy file, an .npz file by input name, a picture or a .dds file. Repeatable.",
+    ),
 ]
 
 
@@ -86,6 +95,14 @@ class Selection:
             "--rounding", help="Integer layers round as the source does, or once (no EXT-DOUBLEROUND)."
         ),
     ] = RoundingMode.SOURCE
+    io_layout: Annotated[
+        IoLayout,
+        typer.Option(
+            "--io-layout",
+            case_sensitive=False,
+            help="nhwc makes NCHW image inputs and outputs channels-last.",
+        ),
+    ] = IoLayout.SOURCE
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `tosmith.load`."""
@@ -100,6 +117,7 @@ class Selection:
             "signature": self.signature,
             "checkpoint": self.checkpoint,
             "rounding": self.rounding.value,
+            "io_layout": self.io_layout.value,
         }
 
     def load(self, path: Path) -> Model:

@@ -12,7 +12,8 @@ from tosmith import formats, passes
 from tosmith.errors import Caution, InputError, TosmithWarning
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
-from tosmith.ir import Shape
+from tosmith.ir import Graph, Shape
+from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
 from tosmith.model.sources import Source, check_options, is_tosa, read_source
 from tosmith.passes.integer import with_known_scales
@@ -30,6 +31,7 @@ def load(
     rounding: Rounding = "source",
     checkpoint: str | os.PathLike[str] | None = None,
     example_inputs: Any = None,
+    io_layout: IoLayout = "source",
 ) -> Model:
     """Convert a model's file or a model in memory, or open a `.tosa` file.
 
@@ -38,10 +40,13 @@ def load(
     convert, in a model that has several; the default is the first. With `rounding="single"`, integer
     layers round once where the source's kernels round twice, so that EXT-DOUBLEROUND is never needed.
     `checkpoint` holds the variables of a TensorFlow graph. `example_inputs` are what a PyTorch module, a
-    Keras model or a `tf.function` is traced with.
+    Keras model or a `tf.function` is traced with. With `io_layout="nhwc"`, the inputs and outputs that the
+    model uses as NCHW images become channels-last; `shapes` are still the source's.
     """
     if rounding not in ("source", "single"):
         raise InputError(f"--rounding must be source or single, and is {rounding!r}")
+    if io_layout not in ("source", "nhwc"):
+        raise InputError(f"--io-layout must be source or nhwc, and is {io_layout!r}")
     sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
     starts, ends = _names(start_at), _names(end_at)
     reading = {"signature": signature, "checkpoint": checkpoint, "example_inputs": example_inputs}
@@ -52,10 +57,9 @@ def load(
                 "--rounding: a TOSA file's rounding is fixed, so give it when converting the source"
             )
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
-        return Model(passes.optimize(graph), inputs, outputs)
+        return _model(graph, inputs, outputs, io_layout)
     read = source if isinstance(source, Source) else read_source(source, **reading)
     imported = import_graph(read.graph, read.find_converter, sized, starts, ends, rounding)
-    graph = passes.optimize(imported.graph)
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
@@ -63,7 +67,23 @@ def load(
     for note in notes:
         if isinstance(note, Caution):
             warnings.warn(note, TosmithWarning, stacklevel=2)
-    return Model(graph, inputs, outputs, notes, read.graph.aliases)
+    return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
+
+
+def _model(
+    graph: Graph,
+    inputs: Specs,
+    outputs: Specs,
+    io_layout: IoLayout,
+    notes: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+) -> Model:
+    relayout = None
+    if io_layout == "nhwc":
+        relayout = Relayout.of(graph)
+        graph, inputs, outputs = relayout.applied(graph, inputs, outputs)
+        notes = [*notes, relayout.note(inputs, outputs)]
+    return Model(passes.optimize(graph), inputs, outputs, notes, aliases, relayout)
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

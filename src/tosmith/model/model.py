@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from tosmith import formats, passes
 from tosmith.ir import Graph, TensorSpec, verify
+from tosmith.model.layout import Relayout
 from tosmith.passes.portability import for_validators
 
 
@@ -24,7 +25,9 @@ class Model:
         outputs: Mapping[str, TensorSpec],
         notes: Sequence[str] = (),
         aliases: Mapping[str, str] | None = None,
+        relayout: Relayout | None = None,
     ) -> None:
+        self._relayout = relayout or Relayout()
         self._aliases = dict(aliases or {})  # other names that flags accept, such as signature keys
         all_notes = list(notes)
         self._graph = graph  # with composites, and the source's types and ranks

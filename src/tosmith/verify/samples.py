@@ -41,7 +41,7 @@ def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple
             {name: _draw(rng, spec, limits, divides) for name, spec in specs.items()} for _ in range(count)
         ]
         try:
-            expected = runtime.run(samples, list(model.outputs))
+            expected = runtime.outputs(samples)
         except InputsRefused as refusal:
             refusals.append(refusal)
             continue

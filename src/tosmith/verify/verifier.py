@@ -1,17 +1,19 @@
 """Runs a conversion and its source on the same inputs."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tosmith.errors import InputError, TosmithError
 from tosmith.frontends.context import Rounding
-from tosmith.ir import TensorSpec, tosa
+from tosmith.ir import Shape, TensorSpec, tosa
 from tosmith.model import Model, compile, load
 from tosmith.model.carrier import quantized, real_values, stands_for_integers
+from tosmith.model.layout import TO_NCHW, IoLayout, permuted
 from tosmith.model.sources import is_tosa, read_source
 from tosmith.verify.comparison import Difference, Tolerance, compare
 from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
@@ -47,6 +49,7 @@ class Verifier:
         rounding: Rounding = "source",
         checkpoint: str | os.PathLike[str] | None = None,
         example_inputs: Any = None,
+        io_layout: IoLayout = "source",
     ) -> None:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
@@ -61,17 +64,20 @@ class Verifier:
             for name, spec in (saved.inputs if saved else {}).items()
             if name in graph.inputs and not graph.tensor(name).static_type and not (shapes or start_at)
         }
-        self.model = load(
-            read, shapes=shapes or remembered, start_at=start_at, end_at=end_at, rounding=rounding
+        convert = partial(
+            load, read, start_at=start_at, end_at=end_at, rounding=rounding, io_layout=io_layout
         )
+        from_nchw = _sized_as_nchw(convert, remembered) if io_layout == "nhwc" else None
+        self.model = from_nchw or convert(shapes=shapes or remembered)
+        relayout = self.model._relayout
         self.notes = list(self.model.notes)
         self._checked = saved or self.model
         self._input_names = _paired("inputs", self.model.inputs, self._checked.inputs, self.notes)
         self._output_names = _paired("outputs", self.model.outputs, self._checked.outputs, self.notes)
         # A second run on the same sample shows the state that the first one left.
         self._runs = 2 if self.model._graph.variables else 1
-        part = Part(source, graph, self.model.inputs, list(self.model.outputs))
-        self._runtime = Runtime(part, self._runs if self.model._graph.variables else None)
+        part = Part(source, graph, relayout.source_specs(self.model.inputs), list(self.model.outputs))
+        self._runtime = Runtime(part, self._runs if self.model._graph.variables else None, relayout)
         self._roundings = count_roundings(part.layers)
         is_float = not self._roundings and not any(
             x.quantization and not x.read for x in graph.tensors.values()
@@ -102,7 +108,7 @@ class Verifier:
             inputs, expected = [self._as_source_takes(sample) for sample in inputs or ()], []
         inputs = [sample for sample in inputs for _ in range(self._runs)]
         if len(expected) != len(inputs):
-            expected = self._runtime.run(inputs, list(self.model.outputs))
+            expected = self._runtime.outputs(inputs)
         results = list(self._run(self._checked, inputs, engine, threads))
         if self._is_quantized_form:
             return self._noise_report(results, expected, tolerance, is_random)
@@ -116,7 +122,7 @@ class Verifier:
 
         by_sample = differences_given(expected)
         if limit.lenient and not all(output.passed for row in by_sample for output in row):
-            by_sample = differences_given(self._runtime.run(nudge(inputs), list(self.model.outputs)))
+            by_sample = differences_given(self._runtime.outputs(nudge(inputs)))
         by_output = list(zip(*by_sample, strict=True))
         worst = [max(differences, key=lambda difference: difference.severity) for differences in by_output]
         report = Report(
@@ -200,6 +206,18 @@ class Verifier:
         return first_divergence(graph, candidates, self._runtime, samples, run, checked.inputs, limit)
 
 
+def _sized_as_nchw(convert: Callable[..., Model], remembered: Mapping[str, Shape]) -> Model | None:
+    """The conversion that has the `remembered` shapes, if they were made channels-last."""
+    images = {name: permuted(shape, TO_NCHW) for name, shape in remembered.items() if len(shape) == 4}
+    if not images:
+        return None
+    try:
+        model = convert(shapes={**remembered, **images})
+    except TosmithError:
+        return None
+    return model if all(model.inputs[name].shape == remembered[name] for name in images) else None
+
+
 def _stands_for(source: TensorSpec, converted: TensorSpec) -> bool:
     return source.dtype.kind == "f" and converted.quantization is not None
 
@@ -230,7 +248,7 @@ def _paired(
         ours, theirs = (", ".join(f"{n!r} ({spec})" for n, spec in s.items()) for s in (converted, source))
         raise InputError(
             f"the converted model's {side} are {ours}, and the source's are {theirs}\n"
-            "  give the --shape, --start-at, --end-at and --signature that it was converted with"
+            "  give the --shape, --start-at, --end-at, --signature and --io-layout that it was converted with"
         )
     if not by_name:
         notes.append(f"the converted model's {side} have other names, and are matched by order")

@@ -10,6 +10,7 @@ from tosmith.extras import import_extra
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Array, TensorSpec
+from tosmith.model.layout import Relayout
 
 Arrays = Mapping[str, Array]
 # From the inputs to the wanted tensors. A model's state lasts from one call to the next.
@@ -56,15 +57,24 @@ class Part:
 class Runtime:
     """Runs a part of a model as its own framework does, from its initial state after every `period` runs."""
 
-    def __init__(self, part: Part, period: int | None = None) -> None:
+    def __init__(self, part: Part, period: int | None = None, relayout: Relayout | None = None) -> None:
         module, extra = _RUNTIMES[part.graph.metadata.get("runtime", part.graph.framework)]
         self._module = import_extra(f"{__name__}.{module}", extra, "verify")
         self.name: str = self._module.NAME
         self.part = part
         self._period = period
+        self._relayout = relayout or Relayout()
+
+    def outputs(self, samples: Sequence[Arrays]) -> list[Arrays]:
+        """Samples and outputs are both in the converted model's layout."""
+        return [self._relayout.model_outputs(results) for results in self.run(samples, self.part.outputs)]
 
     def run(self, samples: Sequence[Arrays], wanted: Sequence[str]) -> list[Arrays]:
-        """The samples in turn, from the model's initial state. `wanted` may name inner tensors."""
+        """The samples in turn, from the model's initial state. `wanted` may name inner tensors.
+
+        Samples are in the converted model's layout, and results in the source's.
+        """
+        samples = [self._relayout.source_inputs(sample) for sample in samples]
         period = self._period or len(samples) or 1
         series = [samples[k : k + period] for k in range(0, len(samples), period)]
         return [results for each in series for results in self._run_afresh(each, wanted)]
