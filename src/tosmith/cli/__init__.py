@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from tosmith.cli import bench, console, convert, demo, inspect, quantize, run, verify
+from tosmith.cli import bench, console, convert, demo, image, inspect, quantize, run, scenario, verify
 from tosmith.cli.groups import with_groups
 from tosmith.errors import TosmithError, TosmithWarning
 
@@ -31,8 +31,10 @@ for _command in (
     verify.verify,
     bench.bench,
     quantize.quantize,
+    image.image,
 ):
     app.command()(with_groups(_command))
+app.add_typer(scenario.app, name="scenario")
 
 
 def _print_version(wanted: bool) -> None:

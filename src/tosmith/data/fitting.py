@@ -5,6 +5,8 @@ from PIL import Image
 
 from tosmith import images
 from tosmith.errors import InputError
+from tosmith.images.texels import INTEGER_KINDS, decoded
+from tosmith.images.textures import Texture
 from tosmith.ir import Array, DType, TensorSpec, format_shape
 from tosmith.model.carrier import stands_for_integers
 
@@ -53,6 +55,28 @@ def fit_picture(
         steps.append(_quantizing(spec))
         return _in_range(values, DType.FP32, what)
     return _in_range(values if dtype.is_float else np.rint(values), dtype, what)
+
+
+def fit_texture(
+    texture: Texture, spec: TensorSpec, channels_first: bool | None, what: str, steps: list[str]
+) -> Array:
+    """Its numbers are laid out, and never scaled. An alpha that the input lacks is left out."""
+    layout = images.Layout.of(spec.shape, channels_first, what)
+    width, height, channels = map(layout.size, "WHC")
+    values = decoded(texture.levels[0], texture.format)
+    if (values.shape[-1], channels) == (4, 3):
+        steps.append("alpha left out")
+        values = values[..., :3]
+    if values.shape != (height, width, channels):
+        raise InputError(
+            f"{what} must be {width}x{height} with {channels} channels, and is "
+            f"{texture.width}x{texture.height} {texture.format}; "
+            "`tosmith image` changes its --size and --format"
+        )
+    steps.append(f"laid out as {layout.axes}")
+    is_integer = texture.format.kind in INTEGER_KINDS
+    numbers = layout.tensor(values).astype(np.int64 if is_integer else np.float32)
+    return fit_array(numbers, spec, what, steps)
 
 
 def _counts_in_pixels(spec: TensorSpec) -> bool:

@@ -8,8 +8,11 @@ from pathlib import Path
 from PIL import Image
 
 from tosmith import images, npy
-from tosmith.data.fitting import fit_array, fit_picture
+from tosmith.data.fitting import fit_array, fit_picture, fit_texture
 from tosmith.errors import InputError
+from tosmith.images.conversion import to_picture
+from tosmith.images.texels import UNIT_KINDS
+from tosmith.images.textures import Texture, read_texture
 from tosmith.ir import Array
 from tosmith.model import Model
 
@@ -25,7 +28,7 @@ class Inputs:
 class _Given:
     name: str | None
     path: Path
-    content: Array | Image.Image
+    content: Array | Image.Image | Texture
 
 
 def read_inputs(arguments: Sequence[str], model: Model, pictures: images.PictureOptions) -> Inputs:
@@ -43,6 +46,8 @@ def read_inputs(arguments: Sequence[str], model: Model, pictures: images.Picture
         steps = ["matched by order"] if item.name is None and len(model.inputs) > 1 else []
         if isinstance(item.content, Image.Image):
             fitted[name] = fit_picture(item.content, spec, pictures, what, steps)
+        elif isinstance(item.content, Texture):
+            fitted[name] = fit_texture(item.content, spec, pictures.channels_first, what, steps)
         else:
             fitted[name] = fit_array(item.content, spec, what, steps)
         if steps:
@@ -62,6 +67,8 @@ def _split(argument: str, names: dict[str, str], model: Model) -> tuple[str | No
 
 def _read(name: str | None, path: Path, names: dict[str, str], model: Model) -> list[_Given]:
     suffix = path.suffix.lower()
+    if suffix == ".dds":
+        return [_Given(name, path, _read_dds(path))]
     if suffix != ".npz":
         return [_Given(name, path, npy.read_npy(path) if suffix == ".npy" else images.read(path))]
     entries = npy.read_npz(path)
@@ -73,6 +80,15 @@ def _read(name: str | None, path: Path, names: dict[str, str], model: Model) -> 
     if stray := [key for key in entries if key not in names]:
         raise InputError(f"'{path}' holds {stray[0]!r}, and the model has no such input; {_wanted(model)}")
     return [_Given(names[key], path, array) for key, array in entries.items()]
+
+
+def _read_dds(path: Path) -> Image.Image | Texture:
+    """UNORM and SRGB texels are a picture's. Any others are the input's own numbers."""
+    texture = read_texture(path)
+    if texture.format.kind not in UNIT_KINDS:
+        return texture
+    pixels = to_picture(texture, [])
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 def _assign(given: list[_Given], model: Model) -> dict[str, _Given]:

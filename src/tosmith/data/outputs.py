@@ -10,6 +10,11 @@ import numpy as np
 
 from tosmith import images, npy
 from tosmith.errors import FileError
+from tosmith.images import pictures
+from tosmith.images.arrays import in_own_format
+from tosmith.images.conversion import converted
+from tosmith.images.scaling import to_visible_bytes
+from tosmith.images.textures import for_dds, write_texture
 from tosmith.ir import Array, DType, TensorSpec
 
 # Writes the results, and returns notes on what it changed.
@@ -37,7 +42,9 @@ def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: b
     """The suffix picks the format: .npz by output name, or .npy or a picture for a single output."""
     suffix = path.suffix.lower()
     if suffix not in (".npz", ".npy") and not images.writable_format(path):
-        raise FileError(f"cannot tell a format from the suffix of '{path}'; use .npz, .npy, .png or .jpg")
+        raise FileError(
+            f"cannot tell a format from the suffix of '{path}'; use .npz, .npy, .png, .jpg or .dds"
+        )
     if suffix != ".npz" and len(specs) != 1:
         raise FileError(
             f"'{path}' can hold one output, and the model has {len(specs)}: {', '.join(map(repr, specs))}; "
@@ -46,7 +53,8 @@ def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: b
     if suffix in (".npz", ".npy"):
         return partial(_write_arrays, path)
     ((name, spec),) = specs.items()
-    return partial(_write_picture, path, images.Layout.of(spec.shape, channels_first, f"output {name!r}"))
+    layout = images.Layout.of(spec.shape, channels_first, f"output {name!r}")
+    return partial(_write_dds if suffix == ".dds" else _write_picture, path, layout)
 
 
 def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
@@ -65,5 +73,15 @@ def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
 def _write_picture(path: Path, layout: images.Layout, results: Mapping[str, Array]) -> list[str]:
     ((name, array),) = results.items()
     steps = [f"read as {layout.axes}"]
-    images.write(path, images.to_bytes(layout.pixels(array), steps))
+    images.write(path, pictures.holdable(path, to_visible_bytes(layout.pixels(array), steps), steps))
     return [f"output {name!r}: {', '.join(steps)}"]
+
+
+def _write_dds(path: Path, layout: images.Layout, results: Mapping[str, Array]) -> list[str]:
+    ((name, array),) = results.items()
+    steps = [f"read as {layout.axes}"]
+    level = np.ascontiguousarray(layout.pixels(array), _WIDENED.get(array.dtype, array.dtype))
+    texture = in_own_format(level, f"output {name!r}")
+    texture = converted(texture, for_dds(texture.format), steps)
+    write_texture(path, texture)
+    return [f"output {name!r}: {', '.join(steps)}, written as {texture.format}"]

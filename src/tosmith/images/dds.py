@@ -174,6 +174,7 @@ def _legacy_storage(header: _Header) -> _Storage:
     if header.bits not in (8, 16, 24, 32) or not flags & (_RGB | _LUMINANCE | _ONLY_ALPHA | _SIGNED):
         raise _Refusal(f"has {header.bits}-bit texels of a kind that is not supported (flags {flags:#x})")
     alpha = [header.alpha] if flags & (_HAS_ALPHA | _ONLY_ALPHA | _SIGNED) else []
+    masks: tuple[int, ...]
     if flags & _LUMINANCE:  # its masks are often wrong, and the alpha, if any, is the upper half
         grey = (1 << header.bits // (1 + len(alpha))) - 1
         masks = (grey, grey, grey, (1 << header.bits) - 1 - grey) if alpha else (grey,)

@@ -111,7 +111,7 @@ def _deep_grey(picture: Image.Image, steps: list[str]) -> NDArray[np.float32]:
     if _is_16_bit(picture):
         steps.append("16-bit values scaled to 0-255")
         return values.astype(np.float32) / np.float32(257)
-    return in_pixel_range(values, steps).astype(np.float32)
+    return in_pixel_range(values, steps, is_picture=True).astype(np.float32)
 
 
 def _is_16_bit(grey: Image.Image) -> bool:

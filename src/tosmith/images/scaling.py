@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Floats that stay below this are not taken for pixels, since the picture would be nearly black.
-_DIMMEST_PICTURE = 64
+# Floats are taken for pixels if they reach the first, or are whole numbers that reach the second.
+_BRIGHT, _DIMMEST_PICTURE = 192, 64
 # A fourth channel that is opaque in fewer of the pixels is data, such as the edges of an input's alpha.
 _LEAST_OPAQUE_SHARE = 0.25
 
@@ -32,19 +32,25 @@ def to_visible_bytes(values: NDArray[Any], steps: list[str]) -> NDArray[np.uint8
     return colours
 
 
-def in_pixel_range(values: NDArray[Any], steps: list[str]) -> NDArray[np.float64]:
+def in_pixel_range(
+    values: NDArray[Any], steps: list[str], *, is_picture: bool = False
+) -> NDArray[np.float64]:
+    """Floats within 0 to 255 are kept only if they come from a picture, or look as if they did."""
     real = values.astype(np.float64)
     finite = np.isfinite(real)
     low, high = (real[finite].min(), real[finite].max()) if finite.any() else (0.0, 0.0)
-    is_dim = values.dtype.kind not in "iu" and high < _DIMMEST_PICTURE
+    is_bright = high >= _BRIGHT or (high >= _DIMMEST_PICTURE and not (real[finite] % 1).any())
+    are_pixels = is_picture or values.dtype.kind in "iu" or is_bright
     if low >= 0 and high <= 1:
         steps.append("values of 0-1 scaled to 0-255")
         real *= 255
     elif low == high:
         steps.append(f"every value is {low:.4g}, and is shown as {np.clip(low, 0, 255):.0f}")
-    elif low < 0 or high > 255 or is_dim:
+    elif low < 0 or high > 255 or not are_pixels:
         steps.append(f"values from {low:.4g} to {high:.4g} stretched to 0-255")
         real = (real / 2 - low / 2) / (high / 2 - low / 2) * 255  # halves cannot overflow
+    elif values.dtype.kind not in "iu":
+        steps.append(f"values from {low:.4g} to {high:.4g} kept as pixels")
     if not finite.all():
         steps.append("NaN made black and infinity clipped")
     return np.nan_to_num(np.clip(real, 0, 255))

@@ -72,7 +72,7 @@ def _fields(level: NDArray[Any], format: PixelFormat) -> dict[str, NDArray[Any]]
 
 def _number(field: NDArray[Any], width: int, format: PixelFormat) -> NDArray[Any]:
     if format.kind == "UFLOAT":
-        return (field << (_HALF_BITS - width)).astype(np.uint16).view(np.float16)
+        return np.asarray(field << (_HALF_BITS - width), np.uint16).view(np.float16)
     if format.is_packed and format.kind == "SFLOAT":
         return field.astype(np.uint32).view(np.float32)
     if format.is_packed and format.kind in _SIGNED_KINDS:
@@ -84,7 +84,8 @@ def _number(field: NDArray[Any], width: int, format: PixelFormat) -> NDArray[Any
 
 def _clipped(plane: NDArray[np.float64], width: int, format: PixelFormat) -> NDArray[np.float64]:
     if format.kind == "SFLOAT":
-        largest = float(ml_dtypes.finfo(np.float32 if format.is_packed else format.dtype).max)
+        dtype = np.float32 if format.is_packed else format.dtype
+        largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
         return np.where(np.isfinite(plane), np.clip(plane, -largest, largest), plane)
     low, high = (-1.0 if format.kind == "SNORM" else 0.0), 1.0
     if format.kind == "UFLOAT":

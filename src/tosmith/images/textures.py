@@ -8,10 +8,10 @@ from tosmith import npy
 from tosmith.errors import FileError
 from tosmith.images import arrays, conversion, dds
 from tosmith.images.conversion import with_mips
-from tosmith.images.formats import PixelFormat
+from tosmith.images.formats import PixelFormat, pixel_format
 from tosmith.images.texture import Texture, mip_sizes
 
-__all__ = ["Texture", "check_writable", "mip_sizes", "read_texture", "with_mips", "write_texture"]
+__all__ = ["Texture", "check_writable", "for_dds", "mip_sizes", "read_texture", "with_mips", "write_texture"]
 
 
 def read_texture(path: Path, format: PixelFormat | None = None) -> Texture:
@@ -47,6 +47,13 @@ def check_writable(path: Path, format: PixelFormat) -> None:
 
         if not pictures.writable_format(path):
             raise FileError(f"cannot tell a format from the suffix of '{path}'; use .png, .jpg, .dds or .npy")
+
+
+def for_dds(format: PixelFormat) -> PixelFormat:
+    """`format`, with a fourth channel where other programs' DDS readers need one."""
+    if format.order != "RGB" or format.is_packed:
+        return format
+    return pixel_format(format.name.replace(f"_{format.kind}", f"A{8 * format.dtype.itemsize}_{format.kind}"))
 
 
 def write_texture(path: Path, texture: Texture, *, trust_alpha: bool = True) -> list[str]:
