@@ -3,12 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tosmith.errors import TosmithError
+from tosmith.formats.vgf import Package, read_package
+from tosmith.formats.vgf.contents import contents
+from tosmith.formats.vgf.joining import shader_refusal
+from tosmith.formats.vgf.package import FORMAT_DTYPES, Binding, format_name
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import Array, Node, Quantization, TensorSpec, format_shape, tosa
 from tosmith.model import Model, load
@@ -43,7 +48,7 @@ class Converted:
 
 @dataclass(frozen=True)
 class Summary:
-    """Either `tosa` or `error` is set. A .tosa file has no `source_operators`."""
+    """Either `tosa` or `error` is set, except for a VGF with shaders. TOSA has no `source_operators`."""
 
     inputs: list[Port]
     outputs: list[Port]
@@ -51,6 +56,7 @@ class Summary:
     tosa: Converted | None = None
     error: str | None = None
     notes: tuple[str, ...] = ()
+    vgf: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,25 @@ class Statistics:
 
 def summarize(source: Any, **selection: Any) -> Summary:
     """Takes the arguments of `tosmith.load`. What does not convert is described as its file has it."""
+    if is_tosa(source) and Path(source).suffix.lower() == ".vgf":
+        return _summarize_package(Path(source), selection)
+    return _summarize_model(source, selection)
+
+
+def _summarize_package(path: Path, selection: Mapping[str, Any]) -> Summary:
+    package = read_package(path)
+    stored = Summary(
+        _bound(package, package.inputs), _bound(package, package.outputs), None, vgf=contents(package)
+    )
+    if refusal := shader_refusal(package):
+        return replace(stored, notes=(refusal,))
+    try:
+        return replace(_summarize_model(path, selection), vgf=stored.vgf)
+    except TosmithError as error:
+        return replace(stored, error=str(error))
+
+
+def _summarize_model(source: Any, selection: Mapping[str, Any]) -> Summary:
     if not is_tosa(source):
         source = read_source(source, selection.get("signature"), selection.get("checkpoint"))
     graph = source.graph if isinstance(source, Source) else None
@@ -125,6 +150,17 @@ def _counts(names: Iterable[str]) -> dict[str, int]:
 
 def _ports(specs: Mapping[str, TensorSpec]) -> list[Port]:
     return [Port(name, str(spec.dtype), spec.shape, spec.quantization) for name, spec in specs.items()]
+
+
+def _bound(package: Package, bindings: Iterable[Binding]) -> list[Port]:
+    ports = []
+    for binding in bindings:
+        resource = package.resources[binding.resource]
+        dtype = FORMAT_DTYPES.get(resource.format) or format_name(resource.format)
+        ports.append(
+            Port(binding.name, str(dtype), tuple(n if n >= 0 else None for n in resource.shape), None)
+        )
+    return ports
 
 
 def _declared(graph: SourceGraph, names: Iterable[str]) -> list[Port]:

@@ -3,7 +3,7 @@ import pytest
 from support import arm
 from support.every_operator import control_flow, every_operator, with_state
 from support.random_graphs import model_of, random_graph
-from support.saving import read, save
+from support.saving import read, save, structure
 
 import tosmith
 from tosmith import formats
@@ -30,26 +30,6 @@ ODD_TEXT = 'a"b\\c\n} // größe 模型 %0'
 def accepted_by_tosa_opt():
     """TOSA 1.0 has CONCAT of int16 in EXT-INT16, but tosa-opt takes it for a part of 1.1."""
     return every_operator(lambda op, signature: (op, signature[0]) != (tosa.CONCAT, DType.INT16))
-
-
-def structure(graph):
-    """Equal for graphs of the same operators, attributes, constants and origins. IDENTITY does not count."""
-    numbers = {x: k for k, x in enumerate(graph.arguments)}
-
-    def known(value):
-        while value.made_by(tosa.IDENTITY):
-            value = value.node.input
-        return value.type, numbers[value] if value.data is None else value.data.tobytes()
-
-    nodes = []
-    for node in graph.nodes:
-        if node.op is not tosa.IDENTITY:
-            attrs = {**node.attrs, **{name: structure(body) for name, body in node.subgraphs.items()}}
-            nodes.append((node.op, [known(x) for x in node.inputs], attrs, node.origin.layers[:1]))
-            for y in node.outputs:
-                numbers[y] = len(numbers)
-    state = {name: variable.initial.tobytes() for name, variable in graph.variables.items()}
-    return [x.type for x in graph.arguments], nodes, [known(y) for y in graph.results], state
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,25 @@ def vgf_dump(path, *flags):
     return json.loads(call(tool("vgf_dump"), "--input", path, *flags))
 
 
+def interface(path):
+    """All that an application sees of a VGF, as `vgf_dump` tells it."""
+    dump = vgf_dump(path)
+    sequence = dump["model_sequence"]
+
+    def described(slots):
+        resources = [{**dump["resources"][slot["mrt_index"]], "index": None} for slot in slots]
+        return [(slot.get("name"), slot["binding"], of) for slot, of in zip(slots, resources, strict=True)]
+
+    segments = [
+        (
+            segment["name"],
+            [(s["set_index"], described(s["bindings"])) for s in segment["descriptor_set_infos"]],
+        )
+        for segment in sequence["segments"]
+    ]
+    return described(sequence["inputs"]), described(sequence["outputs"]), segments, dump["modules"]
+
+
 def dds_utils(*arguments):
     return call(tool("dds_utils"), *map(str, arguments))
 

@@ -4,7 +4,7 @@ import json
 
 from support import arm
 from tosmith import formats
-from tosmith.ir import TensorSpec
+from tosmith.ir import TensorSpec, tosa
 
 
 def save(graph, path):
@@ -18,6 +18,26 @@ def save(graph, path):
 
 def read(path):
     return formats.load(path, {}, [], [])[0]
+
+
+def structure(graph):
+    """Equal for graphs of the same operators, attributes, constants and origins. IDENTITY does not count."""
+    numbers = {x: k for k, x in enumerate(graph.arguments)}
+
+    def known(value):
+        while value.made_by(tosa.IDENTITY):
+            value = value.node.input
+        return value.type, numbers[value] if value.data is None else value.data.tobytes()
+
+    nodes = []
+    for node in graph.nodes:
+        if node.op is not tosa.IDENTITY:
+            attrs = {**node.attrs, **{name: structure(body) for name, body in node.subgraphs.items()}}
+            nodes.append((node.op, [known(x) for x in node.inputs], attrs, node.origin.layers[:1]))
+            for y in node.outputs:
+                numbers[y] = len(numbers)
+    state = {name: variable.initial.tobytes() for name, variable in graph.variables.items()}
+    return [x.type for x in graph.arguments], nodes, [known(y) for y in graph.results], state
 
 
 def edit(path, change):

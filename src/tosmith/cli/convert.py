@@ -11,7 +11,9 @@ def convert(
     model: options.ModelFile,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="OUT", help="The suffix picks the format: .tosa or .mlir."),
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="The suffix picks the format: .tosa, .mlir or .vgf."
+        ),
     ],
     selection: options.Selection,
     json: options.Json = False,

@@ -51,7 +51,8 @@ class Names:
         while True:
             name = f"tosa_{kind}_{self._counts[kind]}"
             self._counts[kind] += 1
-            if name not in self._reserved:
+            if name not in self._reserved and name not in self._given:
+                self._given.add(name)
                 return name
 
 

@@ -87,6 +87,10 @@ class Module:
     language: Language | None
     code: bytes | str | None
 
+    @property
+    def file_content(self) -> bytes:
+        return self.code.encode() if isinstance(self.code, str) else self.code or b""
+
 
 @dataclass(frozen=True)
 class Sampler:
