@@ -24,8 +24,11 @@ class Context:
         self.paths: dict[str, Path] = {}
         self.arrays: dict[str, Array] = {}
         self.shaders: dict[object, vulkan.CompiledShader | None] = {}
+        unused = document.unused_shaders()
         for resource in document.resources.values():
-            if (src := getattr(resource, "src", None)) is not None:
+            if resource in unused:
+                self.notes.append(f"{resource.where}: no command uses {resource.uid!r}, so it is not read")
+            elif (src := getattr(resource, "src", None)) is not None:
                 with self.faults.at(f"{resource.where}.src"):
                     self.paths[resource.uid] = document.source(src)
                     self._read(resource, self.paths[resource.uid])

@@ -56,6 +56,20 @@ class Document:
             self.faults.add(where, f"no resource has the uid {uid!r}{hint}")
         return None
 
+    def unused_shaders(self) -> set[schema.Shader]:
+        """Empty if a command is malformed, as that one may use any of them."""
+        used = {
+            command.shader_ref for command in self.commands if isinstance(command, schema.DispatchCompute)
+        }
+        for entry in (*self.commands, *self.all(schema.Graph)):
+            if isinstance(entry, schema.DispatchSpirvGraph):
+                used.add(entry.graph_ref)
+            elif isinstance(entry, schema.DispatchGraph | schema.Graph):
+                used.update(substitution.shader_ref for substitution in entry.shader_substitutions)
+        return {
+            shader for shader in self.all(schema.Shader) if self.has_every_command and shader.uid not in used
+        }
+
     def source(self, name: str) -> Path:
         """The file that a `src` names."""
         path = located(name, self.path.parent)

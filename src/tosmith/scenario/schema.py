@@ -81,6 +81,7 @@ class Stored(Resource):
 
 class Buffer(Stored):
     size: Count
+    format: str = ""  # some of Arm's scenarios give one, though a buffer is only bytes
 
 
 class Tensor(Stored):

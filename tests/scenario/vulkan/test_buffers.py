@@ -1,10 +1,12 @@
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from tosmith.errors import ExecutionError, InputError, TosmithError
 from tosmith.scenario.vulkan import BufferBinding, Device, Shader, compile_shader
+from tosmith.scenario.vulkan.context import load_vulkan
 
 pytestmark = pytest.mark.toolchains
 
@@ -61,11 +63,18 @@ def test_hlsl_runs_from_its_entry_point(device):
     text = """
         StructuredBuffer<float> a : register(t0);
         RWStructuredBuffer<float> b : register(u1);
-        [numthreads(4, 1, 1)] void twice(uint3 id : SV_DispatchThreadID) { b[id.x] = 2 * a[id.x]; }
+        struct Push { float factor; };
+        [[vk::push_constant]] ConstantBuffer<Push> push;
+        [numthreads(4, 1, 1)]
+        void twice(uint3 id : SV_DispatchThreadID) { b[id.x] = push.factor * a[id.x]; }
     """
     a, b = np.arange(8, dtype=np.float32), np.zeros(8, np.float32)
-    device.dispatch(compile_shader(Shader(text, "HLSL", "twice")), bind(a, b), (2, 1, 1))
+    device.dispatch(
+        compile_shader(Shader(text, "HLSL", "twice")), bind(a, b), (2, 1, 1), np.float32(2).tobytes()
+    )
     np.testing.assert_array_equal(b, 2 * a)
+    with pytest.raises(InputError, match="ConstantBuffer<T>"):
+        compile_shader(Shader(text.replace("ConstantBuffer<Push>", "Push"), "HLSL", "twice"))
 
 
 def test_aliases_share_memory_within_a_dispatch(device, glsl):
@@ -102,6 +111,24 @@ def test_the_limits_of_the_device_are_checked(device, glsl):
         )
     with pytest.raises(ExecutionError, match="shared memory is 4000000"):
         device.dispatch(glsl("shared int s[1000000]; void main() { s[ID.x] = 1; }"), [], ONE)
+
+
+def test_all_that_is_made_is_freed_and_pipelines_are_reused(glsl, monkeypatch):
+    vk = load_vulkan()
+    calls = Counter()
+
+    def counting(name, function):
+        return lambda *arguments: (calls.update([name]), function(*arguments))[1]
+
+    for name in dir(vk):
+        if name.startswith(("vkCreate", "vkDestroy")) or name in ("vkAllocateMemory", "vkFreeMemory"):
+            monkeypatch.setattr(vk, name, counting(name, getattr(vk, name)))
+    with Device() as device:
+        for _ in range(3):
+            device.dispatch(glsl(COPY), bind(np.zeros(80, np.int32), np.zeros(2, np.int32)), ONE)
+    assert calls.pop("vkCreateComputePipelines") == calls.pop("vkDestroyPipeline") == 1
+    assert calls.pop("vkAllocateMemory") == calls.pop("vkFreeMemory") == 6
+    assert all(calls[name.replace("Create", "Destroy")] == count for name, count in calls.items())
 
 
 def test_a_closed_device_refuses_work(glsl):

@@ -69,6 +69,10 @@ class TestWithCompiler:
         with pytest.raises(FileError, match=r"my shader\.glsl:3: .*nothing"):
             compile_shader(Shader(path))
 
+    def test_glsl_without_a_version_is_4_60(self, each_compiler):
+        text = "layout(local_size_x = __VERSION__) in; void main() {}"
+        assert compile_shader(Shader(text)).interface.local_size == (460, 1, 1)
+
     def test_a_changed_include_is_compiled_again(self, glsl, tmp_path, each_compiler):
         body = f'#extension GL_GOOGLE_include_directive : require\n#include "value.h"\n{STORE}'
         results = []

@@ -17,6 +17,7 @@ from tosmith.scenario.vulkan.reflection import Interface, reflect
 
 _STAGE_SUFFIXES = {".vert": "vertex", ".frag": "fragment"}
 _TENSOR_EXTENSION = re.compile(r"^\s*#\s*extension\s+GL_ARM_tensors\b", re.MULTILINE)
+_PLAIN_PUSH_CONSTANT = re.compile(r"vk::push_constant\s*\]\]\s*+(?!ConstantBuffer|cbuffer)")
 _FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
 
@@ -86,6 +87,11 @@ def _job(shader: Shader, text: str, name: str) -> tools.Job:
             raise InputError(
                 f"shader '{name}': a build option must be -DNAME or -DNAME=VALUE, not '{option}'"
             )
+    if shader.language == "HLSL" and _PLAIN_PUSH_CONSTANT.search(text):
+        raise InputError(
+            f"shader '{name}': glslang would take its push constants for a uniform buffer; "
+            "declare them as [[vk::push_constant]] ConstantBuffer<T>, or give SPIR-V from DXC"
+        )
     beside = [shader.source.parent] if isinstance(shader.source, Path) else []
     folders = [*beside, *shader.include_dirs] if "include" in text else []
     return tools.Job(text, shader.language, shader.entry, [f"-{option[1:]}" for option in defines], folders)

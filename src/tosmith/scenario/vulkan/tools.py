@@ -17,6 +17,7 @@ from tosmith.errors import ExecutionError, FileError
 
 _SOURCE, _OUTPUT = "tosmith-shader.comp", "tosmith-shader.spv"
 _DIGEST_BYTES = 32
+_VERSION_LINE = re.compile(r"^\s*#\s*version\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,17 @@ def _command(job: Job) -> list[str]:
     target = "vulkan1.1" if hlsl else "vulkan1.2"  # glslang's HLSL buffers are not valid in later SPIR-V
     folders = [folder.absolute() for folder in job.include_dirs]
     common = [*job.defines, *(f"-I{folder}" for folder in folders), "-o", _OUTPUT, _SOURCE]
+    unversioned = not hlsl and not _VERSION_LINE.search(job.text)  # such GLSL is 4.60, as for Arm's runner
     if program := shutil.which("glslangValidator") or shutil.which("glslang"):
         language = ["-D", "-e", job.entry, "--hlsl-enable-16bit-types", "--hlsl-iomap"] if hlsl else []
-        return [program, "--target-env", target, "--quiet", *language, *common]
+        version = ["--glsl-version", "460"] if unversioned else []
+        return [program, "--target-env", target, "--quiet", *language, *version, *common]
     if program := shutil.which("glslc"):
         language = (
             ["-xhlsl", f"-fentry-point={job.entry}", "-fhlsl-16bit-types", "-fhlsl-iomap"] if hlsl else []
         )
-        return [program, f"--target-env={target}", "-fshader-stage=compute", *language, *common]
+        version = ["-std=460"] if unversioned else []
+        return [program, f"--target-env={target}", "-fshader-stage=compute", *language, *version, *common]
     if not hlsl and len(folders) <= 1 and (program := _arm_compiler()):
         command = [program, "--input", _SOURCE, "--output", _OUTPUT]
         if job.defines:  # it would take a leading -D for an option of its own
