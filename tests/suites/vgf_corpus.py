@@ -48,11 +48,16 @@ def check(corpus, entry, folder):
         return "FAIL", "its bindings are not those of Arm's file"
     record = np.load(corpus / "expected" / f"{entry['file']}.npz")
     arrays = [record[f"in{entry['inputs'].index(name)}"] for name in model.inputs]
-    wanted = run(model, arrays)
-    for whose, read in (("our", ours), ("Arm's", tosmith.load(theirs))):
-        if not same(run(read, arrays), wanted):
-            return "FAIL", f"{whose} file gives other outputs"
-    return "ok", ""
+    before = run(model, arrays)
+    results = [run(read, arrays) for read in (ours, tosmith.load(theirs))]
+    if all(same(got, before) for got in results):
+        return "ok", ""
+    # Opening a file optimizes it again, which may round floats in another order.
+    reopened = run(tosmith.load(folder / "net.tosa"), arrays)
+    close = all(np.allclose(a, b, rtol=1e-6, atol=1e-6) for a, b in zip(reopened, before, strict=True))
+    if close and all(same(got, reopened) for got in results):
+        return "ok", "equal to its .tosa file, which is within 1e-6 of the model before"
+    return "FAIL", "our file or Arm's gives other outputs"
 
 
 def main():
