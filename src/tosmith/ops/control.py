@@ -12,7 +12,16 @@ import numpy as np
 from tosmith.errors import ConversionError, require
 from tosmith.ir import DType, Graph, Node, Value, placeholder, tosa
 
-__all__ = ["MOST_UNROLLED_NODES", "UNROLLED_NODES", "Block", "Budget", "cond", "rolled_loop", "while_loop"]
+__all__ = [
+    "MOST_UNROLLED_NODES",
+    "UNROLLED_NODES",
+    "Block",
+    "Budget",
+    "EndlessLoop",
+    "cond",
+    "rolled_loop",
+    "while_loop",
+]
 
 Block: TypeAlias = Callable[[list[Value]], Sequence[Value]]
 
@@ -22,7 +31,7 @@ UNROLLED_NODES = 2_000
 MOST_UNROLLED_NODES = 200_000
 
 
-class _Endless(ConversionError):
+class EndlessLoop(ConversionError):
     """Unrolling such a loop would not help."""
 
 
@@ -111,7 +120,7 @@ def while_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[V
         if obstacle is None and budget.spent() > UNROLLED_NODES:
             try:
                 return rolled_loop(cond_fn, body_fn, state)
-            except _Endless:
+            except EndlessLoop:
                 raise
             except ConversionError as error:
                 obstacle = error
@@ -149,7 +158,7 @@ def rolled_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[
     test = _Trace(cond_fn, arguments)
     if (going := _predicate(test.results).data) is not None:
         if going.item():
-            raise _Endless("the loop never ends: its condition is always true")
+            raise EndlessLoop("the loop never ends: its condition is always true")
         return list(state)
     results = list(state)
     if changing:
