@@ -1,4 +1,4 @@
-"""Writes sobel.onnx, an edge detector for 640 × 480 RGBA with its channels first, and shapes.png to try it on."""
+"""Writes sobel.onnx, an edge detector for 640 × 480 RGBA with channels first, and shapes.png to try."""
 
 import numpy as np
 import onnx

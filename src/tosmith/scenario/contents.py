@@ -7,7 +7,7 @@ import numpy as np
 
 from tosmith import npy
 from tosmith.errors import Caution, FileError
-from tosmith.images import textures
+from tosmith.images import conversion, textures
 from tosmith.images.formats import PixelFormat
 from tosmith.ir import Array, Shape, format_shape
 from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
@@ -20,7 +20,7 @@ _SAVED_AS = {"bfloat16": "V2", "float8_e4m3fn": "V1", "float8_e5m2": "u1"}
 def read_contents(storage: Storage, path: Path, notes: list[str]) -> Array:
     """A tensor's elements. For an image or a buffer, the bytes that its memory starts with."""
     if isinstance(storage, ImageStorage):
-        return _read_image(storage, path)
+        return _read_image(storage, path, notes)
     if isinstance(storage, TensorStorage):
         return read_tensor(path, storage.format, storage.shape, notes)
     data = read_raw(path)
@@ -92,12 +92,16 @@ def save(storage: Storage, path: Path) -> list[str]:
     make_folder(path.parent)
     if isinstance(storage, ImageStorage):
         steps = textures.write_texture(path, textures.Texture(storage.format, (storage.array[0],)))
-        return [f"'{path}': {', '.join(steps)}"] if steps else []
+        return _about(path, steps)
     if isinstance(storage, TensorStorage):
         npy.write_npy(path, storage.array.view(_SAVED_AS.get(storage.dtype.name, storage.dtype)))
     else:
         npy.write_npy(path, storage.bytes.view(np.int8))
     return []
+
+
+def _about(path: Path, steps: list[str]) -> list[str]:
+    return [f"'{path}': {', '.join(steps)}"] if steps else []
 
 
 def _refuse_image_file(path: Path) -> None:
@@ -114,8 +118,13 @@ def _read_array(path: Path) -> Array:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _read_image(image: ImageStorage, path: Path) -> Array:
-    texture = textures.read_texture(path, image.format)
+def _read_image(image: ImageStorage, path: Path, notes: list[str]) -> Array:
+    if path.suffix.lower() in (".dds", ".npy"):
+        texture = textures.read_texture(path, image.format)
+    else:
+        steps: list[str] = []
+        texture = conversion.converted(textures.read_texture(path), image.format, steps)
+        notes += _about(path, steps)
     if (texture.width, texture.height) != (image.width, image.height):
         swapped = (texture.height, texture.width) == (image.width, image.height)
         raise FileError(

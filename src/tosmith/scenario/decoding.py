@@ -1,7 +1,4 @@
-"""From JSON values to the classes of `schema`.
-
-Importing pydantic would add a third to the time of a whole run.
-"""
+"""From JSON values to the classes of `schema`. An object with an unknown key is still checked further."""
 
 import dataclasses
 import json
@@ -12,6 +9,15 @@ from tosmith.scenario.faults import Faults, suggestion
 from tosmith.scenario.schema import Entry
 
 _NOUNS = {str: "a string", int: "a whole number", float: "a number", bool: "true or false"}
+# A fault in one of these need not hide those of the rest of its object.
+_STAND_INS = {
+    "shader_access": "readwrite",
+    "tiling": "LINEAR",
+    "mips": 1,
+    "implicit_barrier": True,
+    **dict.fromkeys(["min_filter", "mag_filter", "mip_filter"], "NEAREST"),
+    "border_address_mode": "CLAMP_EDGE",
+}
 
 
 def decode(value: Any, wanted: Any, where: str, faults: Faults) -> Any:
@@ -66,17 +72,17 @@ def _entry(given: dict[str, Any], kind: Any, where: str, faults: Faults) -> Entr
     for key in given:
         if key not in fields:
             faults.add(f"{where}.{key}", f"unknown key{suggestion(key, fields)}")
-    values, usable = {}, True
+    values = {}
     for name, field in fields.items():
-        required = field.default is dataclasses.MISSING
         if name in given:
             values[name] = decode(given[name], field.type, f"{where}.{name}", faults)
-            usable &= values[name] is not None
-        elif required:
+        elif field.default is dataclasses.MISSING:
             faults.add(where, f"the key {name!r} is missing")
-            usable = False
-    if not usable:
-        return None
+            values[name] = None
+    for name in [name for name, value in values.items() if value is None]:
+        if name not in _STAND_INS:
+            return None
+        values[name] = _STAND_INS[name]
     entry: Entry = kind(**values)
     entry.where = where
     return entry

@@ -25,7 +25,8 @@ class OpenGraph:
         self._graph = open_graph(context.paths[resource.uid])
         self._ports = ports_of(self._graph)
         self._models: dict[int, Model] = {}
-        self.intermediates: dict[int, Storage] = {}
+        self._between: dict[int, Storage] = {}
+        self.intermediates: list[Storage] = []
         if isinstance(self._graph, Model):
             context.notes.extend(self._graph.notes)
             return
@@ -34,7 +35,7 @@ class OpenGraph:
                 self._models[k] = model_of(vgf.segment_graph(self._graph, segment))
         for k, entry in enumerate(self._graph.resources):
             if entry.category is Category.INTERMEDIATE:
-                self.intermediates[k] = storage_for(entry, f"{resource.uid}/resource {k}", resource.where)
+                self._between[k] = self._intermediate(self._graph, k)
 
     def plan(self, command: schema.DispatchGraph) -> list[Step]:
         bound = bind(command, self._ports, self._context)
@@ -42,7 +43,12 @@ class OpenGraph:
         package = self._graph
         if isinstance(package, Model):
             return [] if bound is None else [graph_step(command.graph_ref, command, package, bound)]
-        storages = self.intermediates | {port.resource: storage for port, storage in (bound or {}).items()}
+        # An alias follows what is bound, so sharing it would join the resources of separate dispatches.
+        storages = {
+            k: storage if package.resources[k].alias_group is None else self._intermediate(package, k)
+            for k, storage in self._between.items()
+        }
+        storages |= {port.resource: storage for port, storage in (bound or {}).items()}
         firsts: dict[int, Storage] = {}
         for k, storage in reversed(storages.items()):
             if (group := package.resources[k].alias_group) is not None:
@@ -57,6 +63,13 @@ class OpenGraph:
                 elif bound is not None:
                     steps.append(_segment_step(name, command, self._models[k], segment, storages))
         return [step for step in steps if step]
+
+    def _intermediate(self, package: Package, k: int) -> Storage:
+        storage = storage_for(
+            package.resources[k], f"{self._resource.uid}/resource {k}", self._resource.where
+        )
+        self.intermediates.append(storage)
+        return storage
 
     def _check_targets(self, command: schema.DispatchGraph) -> None:
         modules = self._graph.modules if isinstance(self._graph, Package) else ()

@@ -1,6 +1,6 @@
 """Checks a whole scenario, and turns it into steps. Nothing runs or is written here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +25,8 @@ class Plan:
     notes: list[str]
 
 
-def plan(path: Path, output: Path, reports: Sequence[Path]) -> Plan:
-    """Raises an InputError that lists every fault. `reports` are further files that the run will write."""
+def plan(path: Path, output: Path, dumps: Mapping[str, Path]) -> Plan:
+    """Raises an InputError that lists every fault. `dumps` are further files to write, by their flags."""
     faults = Faults()
     document = Document(path, faults)
     context = Context(document)
@@ -39,13 +39,13 @@ def plan(path: Path, output: Path, reports: Sequence[Path]) -> Plan:
     check_barriers(document)
     if document.has_every_command:
         aliasing.check_filled(context.storages, faults)
-    intermediates = [storage for graph in graphs.values() for storage in graph.intermediates.values()]
+    intermediates = [storage for graph in graphs.values() for storage in graph.intermediates]
     if _fits_the_limit([*context.storages.values(), *intermediates], faults):
         for step in steps:
             if isinstance(step, ShaderStep):
                 with faults.at(step.where):
                     step.check()
-    destinations = _destinations(context, output, reports)
+    destinations = _destinations(context, output, dumps)
     faults.raise_any(path)
     for uid, storage in context.storages.items():
         if storage.is_loaded:
@@ -79,7 +79,7 @@ def _fits_the_limit(storages: list[Storage], faults: Faults) -> bool:
     return total <= MOST_BYTES
 
 
-def _destinations(context: Context, output: Path, reports: Sequence[Path]) -> dict[Path, Storage]:
+def _destinations(context: Context, output: Path, dumps: Mapping[str, Path]) -> dict[Path, Storage]:
     destinations: dict[Path, Storage] = {}
     writers: dict[Path, str] = {}
 
@@ -95,7 +95,7 @@ def _destinations(context: Context, output: Path, reports: Sequence[Path]) -> di
                 claim(path, storage, where)
                 if storage:
                     destinations[path] = storage
-    for k, report in enumerate(reports, 1):
-        with context.faults.at(where := f"dump path {k}"):
-            claim(report, None, where)
+    for flag, dump in dumps.items():
+        with context.faults.at(flag):
+            claim(dump, None, flag)
     return destinations

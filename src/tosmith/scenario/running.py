@@ -3,13 +3,14 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tosmith import engines, files
-from tosmith.errors import InputError, TosmithError
+from tosmith.errors import Caution, InputError, TosmithError, TosmithWarning
 from tosmith.scenario import contents, report
 from tosmith.scenario.planning import plan
 from tosmith.scenario.report import Report, Timing
@@ -39,9 +40,18 @@ def run(
     if engine not in engines.ENGINES:
         raise InputError(f"there is no engine {engine!r}; the engines are {', '.join(engines.ENGINES)}")
     path, phases = Path(scenario), dict[str, int]()
-    dumps = [Path(dump) for dump in (profiling_dump_path, perf_counters_dump_path) if dump]
-    with _phase(phases, "Scenario Setup"):
+    flags = {
+        "--profiling-dump-path": profiling_dump_path,
+        "--perf-counters-dump-path": perf_counters_dump_path,
+    }
+    dumps = {flag: Path(dump) for flag, dump in flags.items() if dump}
+    with _phase(phases, "Scenario Setup"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TosmithWarning)
         planned = plan(path, path.parent if output is None else Path(output), dumps)
+    notes = list(dict.fromkeys([*planned.notes, *(Caution(warning.message) for warning in caught)]))
+    for note in notes:
+        if isinstance(note, Caution):
+            warnings.warn(note, TosmithWarning, stacklevel=2)
     with Runtime(engine, threads) as runtime:
         with _phase(phases, "Pipeline Setup"):
             actions = [_prepare(step, runtime) for step in planned.steps]
@@ -52,7 +62,7 @@ def run(
                 for step, action in zip(planned.steps, actions, strict=True)
             ]
         sizes = [(s.name, runtime.session_bytes(s.model)) for s in planned.steps if isinstance(s, GraphStep)]
-    outputs, notes = {}, planned.notes
+    outputs = {}
     with _phase(phases, "Save Results"):
         for destination, storage in () if dry_run else planned.destinations.items():
             notes += contents.save(storage, destination)

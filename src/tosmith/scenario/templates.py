@@ -10,14 +10,17 @@ from tosmith.errors import InputError
 from tosmith.formats.vgf.package import ModuleKind, Package
 from tosmith.images import textures
 from tosmith.images.formats import FORMATS, PixelFormat
+from tosmith.ir import TensorSpec
+from tosmith.model import Model, load
 from tosmith.scenario import contents
 from tosmith.scenario.graphs import LANGUAGES
 from tosmith.scenario.ports import Port, open_graph, picture_size, ports_of
 from tosmith.scenario.running import write_json
-from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
+from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage, format_of
 
 Json = dict[str, Any]
 Files = Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
+Source = tuple[str, TensorSpec]  # a port's name and type in the model that was converted
 
 _GRAPH = "vgf_graph_ref"
 _ORDER = ("graph", "image", "tensor", "buffer", "shader")
@@ -42,12 +45,17 @@ def template(
     graph = open_graph(model)
     ports = ports_of(graph)
     sides = {"input": [p for p in ports if not p.is_output], "output": [p for p in ports if p.is_output]}
-    given = _assign(inputs, sides["input"], "input") | _assign(outputs, sides["output"], "output")
+    sources = _source_interface(model, graph, ports) if inputs or outputs else {}
+    given = _assign(inputs, sides["input"], sources, "input")
+    given |= _assign(outputs, sides["output"], sources, "output")
+    holders = {port: _holder(port, file, sources.get(port)) for port, file in given.items()}
+    _check_files(model, given, holders)
     resources: list[Json] = [{"graph": {"uid": _GRAPH, "src": _relative(model, folder)}}]
     bindings = []
     for role, side in sides.items():
         for k, port in enumerate(side):
-            resources += _resources(port, role, k, given.get(port), folder)
+            file = _relative(given[port], folder) if port in given else None
+            resources += _resources(port, holders.get(port, port.wanted), role, k, file)
             bindings.append({"set": port.set, "id": port.id, "resource_ref": f"{role}_{k}_ref"})
     substitutions = []
     for k, module in enumerate(graph.modules if isinstance(graph, Package) else ()):
@@ -74,9 +82,17 @@ def template(
     return scenario
 
 
-def _assign(files: Files, ports: list[Port], role: str) -> dict[Port, Path]:
+def _source_interface(model: Path, graph: Package | Model, ports: list[Port]) -> dict[Port, Source]:
+    """A VGF numbers its inputs and outputs, and may hold uint8 as int8. Its sidecar knows better."""
+    if not isinstance(graph, Package) or not model.with_name(f"{model.name}.json").exists():
+        return {}
+    loaded = load(model)
+    return dict(zip(ports, [*loaded.inputs.items(), *loaded.outputs.items()], strict=True))
+
+
+def _assign(files: Files, ports: list[Port], sources: Mapping[Port, Source], role: str) -> dict[Port, Path]:
     """A string may be NAME=FILE. Files without a name go to the ports that are left."""
-    by_name = {port.name: port for port in ports}
+    by_name = {port.name: port for port in ports} | {sources[p][0]: p for p in ports if p in sources}
     known = f"the graph's {role}s are {', '.join(map(repr, by_name)) or 'none'}"
     if isinstance(files, Mapping):
         pairs: list[tuple[str | None, Any]] = list(files.items())
@@ -85,7 +101,9 @@ def _assign(files: Files, ports: list[Port], role: str) -> dict[Port, Path]:
         pairs = [_split(file, list(by_name)) for file in listed]
     assigned: dict[Port, Path] = {}
     for name, file in sorted(pairs, key=lambda pair: pair[0] is None):
-        left = [port for port in ports if port not in assigned and name in (None, port.name)]
+        left = [
+            port for port in ports if port not in assigned and (name is None or by_name.get(name) is port)
+        ]
         if not left:
             raise InputError(f"no {role} {f'{name!r} ' if name else ''}is left for '{file}'; {known}")
         assigned[left[0]] = Path(file).expanduser()
@@ -99,25 +117,28 @@ def _split(file: Any, names: list[str]) -> tuple[str | None, Any]:
     return name, file[len(name) + 1 :]
 
 
-def _resources(port: Port, role: str, k: int, file: Path | None, folder: Path) -> list[Json]:
+def _check_files(model: Path, given: Mapping[Port, Path], holders: Mapping[Port, Storage]) -> None:
+    """Inputs come first in `given`."""
+    read = [model]
+    for port, file in given.items():
+        if not port.is_output:
+            contents.read_contents(holders[port], file, [])
+            read.append(file)
+        elif file.suffix.lower() == ".json":
+            raise InputError(f"--output names a result, such as output.npy; for the scenario, use -o {file}")
+        else:
+            contents.check_destination(holders[port], file, read)
+
+
+def _resources(port: Port, holder: Storage, role: str, k: int, file: str | None) -> list[Json]:
     storage, key = port.wanted, "dst" if port.is_output else "src"
     access = {"shader_access": "writeonly" if port.is_output else "readonly"}
     body = {"uid": f"{role}_{k}_ref", **access, **_description(storage)}
-    if file is None:
-        return [{storage.kind: body | {key: f"TEMPLATE_PATH_{storage.kind.upper()}_{role.upper()}_{k}"}}]
-    if port.is_output and file.suffix.lower() == ".json":
-        raise InputError(f"--output names a result, such as output.npy; to write the scenario, use -o {file}")
-    holder: Storage = storage
-    if isinstance(storage, TensorStorage) and file.suffix.lower() in contents.IMAGE_SUFFIXES:
-        holder = _image_under(storage, file, port)
-    if port.is_output:
-        contents.check_destination(holder, file, [])
-    else:
-        contents.read_contents(holder, file, [])
     if holder is storage:
-        return [{storage.kind: body | {key: _relative(file, folder)}}]
+        placeholder = f"TEMPLATE_PATH_{storage.kind.upper()}_{role.upper()}_{k}"
+        return [{storage.kind: body | {key: file or placeholder}}]
     group = {"memory_group": {"id": f"{role}_{k}_memory"}}
-    image = {"uid": f"{role}_{k}_image", **access, **_description(holder), key: _relative(file, folder)}
+    image = {"uid": f"{role}_{k}_image", **access, **_description(holder), key: file}
     return [{"image": image | group}, {"tensor": body | group}]
 
 
@@ -129,9 +150,14 @@ def _description(storage: Storage) -> Json:
     return {"size": storage.size}
 
 
-def _image_under(tensor: TensorStorage, file: Path, port: Port) -> ImageStorage:
+def _holder(port: Port, file: Path, source: Source | None) -> Storage:
+    """What reads or writes the file: the port's own resource, or an image for its tensor to alias."""
+    tensor = port.wanted
+    if not isinstance(tensor, TensorStorage) or file.suffix.lower() not in contents.IMAGE_SUFFIXES:
+        return tensor
     height, width = picture_size(tensor.shape, port.name)
-    format = _image_format(tensor)
+    meant = source[1].dtype if source and source[1].dtype.itemsize == tensor.dtype.itemsize else tensor.dtype
+    format = _image_format(tensor, format_of(meant))
     if not port.is_output:
         texture = textures.read_texture(file)
         if (texture.width, texture.height) != (width, height):
@@ -146,11 +172,11 @@ def _image_under(tensor: TensorStorage, file: Path, port: Port) -> ImageStorage:
     return ImageStorage(uid=port.name, where="", format=format, width=width, height=height)
 
 
-def _image_format(tensor: TensorStorage) -> PixelFormat:
+def _image_format(tensor: TensorStorage, element: PixelFormat) -> PixelFormat:
     bits = 8 * tensor.dtype.itemsize
-    kind = "UNORM" if tensor.format.kind == "UINT" and bits <= 16 else tensor.format.kind
+    kind = "UNORM" if element.kind == "UINT" and bits <= 16 else element.kind
     name = "VK_FORMAT_" + "".join(f"{letter}{bits}" for letter in "RGBA"[: tensor.shape[-1]]) + f"_{kind}"
-    if tensor.format.is_tensor_only or name not in FORMATS:
+    if element.is_tensor_only or name not in FORMATS:
         raise InputError(f"{tensor.uid!r} is {tensor}, and no image has that type; use an .npy file")
     return FORMATS[name]
 
