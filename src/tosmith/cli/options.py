@@ -48,7 +48,7 @@ ModelFile = Annotated[
     Path,
     typer.Argument(
         metavar="MODEL",
-        help="An .onnx, .tflite, .pb, .pbtxt, .keras, .h5, .pt2 or .tosa file, or a SavedModel folder.",
+        help="An .onnx, .tflite, .pb, .pbtxt, .keras, .h5, .pt2, .tosa or .vgf file, or a SavedModel folder.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]

@@ -49,7 +49,9 @@ def quantize(
     ],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="OUT", help="The suffix picks the format: .tosa or .mlir."),
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="The suffix picks the format: .tosa, .vgf or .mlir."
+        ),
     ],
     activations: Annotated[Activations, typer.Option(help="Weights are int8 with both.")] = Activations.INT8,
     method: Annotated[Method, typer.Option(help="How a tensor's range is chosen.")] = Method.MSE,
