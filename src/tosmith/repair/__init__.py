@@ -1,0 +1,1 @@
+"""Rewriting a model so that a target takes more of it."""

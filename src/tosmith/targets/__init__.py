@@ -1,0 +1,1 @@
+"""What an NPU will take of a model."""
