@@ -1,0 +1,93 @@
+"""Divides a graph between an accelerator and its host, in as few accelerated parts as can be."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from tosmith.errors import TosmithError
+
+__all__ = ["Part", "Partition", "partition"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Nodes that run in one place, each after those that it reads. They need not be connected."""
+
+    nodes: tuple[int, ...]
+    accelerated: bool
+
+
+@dataclass(frozen=True)
+class Partition:
+    parts: tuple[Part, ...]
+    """In an order in which they can run. Accelerated and host parts alternate."""
+    subgraphs: int
+    """How many accelerated parts there were before the limit was applied."""
+
+
+def partition(
+    successors: Sequence[Iterable[int]],
+    accelerated: Sequence[bool],
+    work: Sequence[float],
+    limit: int | None = None,
+) -> Partition:
+    """Node i feeds `successors[i]`, may be accelerated if `accelerated[i]`, and costs `work[i]`.
+
+    The nodes may come in any order. Past `limit`, the accelerated parts with the least work go to the host.
+    """
+    edges = [sorted(set(readers)) for readers in successors]
+    # Starting on the host gives the fewest accelerated parts; starting on the other side may save a host one.
+    parts = min(
+        (_take_turns(edges, accelerated, first) for first in (False, True)),
+        key=lambda parts: (_count_accelerated(parts), len(parts)),
+    )
+    subgraphs = _count_accelerated(parts)
+    if limit is not None and subgraphs > limit:
+        parts = _keep_heaviest(parts, work, limit)
+    return Partition(tuple(parts), subgraphs)
+
+
+def _count_accelerated(parts: Iterable[Part]) -> int:
+    return sum(part.accelerated for part in parts)
+
+
+def _take_turns(edges: list[list[int]], accelerated: Sequence[bool], first: bool) -> list[Part]:
+    """Each side in turn runs all that it can. Running a node early delays no other, so this is optimal."""
+    waiting = [0] * len(edges)
+    for readers in edges:
+        for reader in readers:
+            waiting[reader] += 1
+    ready: dict[bool, list[int]] = {False: [], True: []}
+    for node, count in enumerate(waiting):
+        if count == 0:
+            ready[bool(accelerated[node])].append(node)
+
+    parts = []
+    side = first
+    while ready[False] or ready[True]:
+        for node in ready[side]:  # grows as nodes become ready
+            for reader in edges[node]:
+                waiting[reader] -= 1
+                if waiting[reader] == 0:
+                    ready[bool(accelerated[reader])].append(reader)
+        if ready[side]:
+            parts.append(Part(tuple(ready[side]), side))
+        ready[side] = []
+        side = not side
+
+    if stuck := sum(count > 0 for count in waiting):
+        raise TosmithError(f"the graph has a cycle: {stuck} of its {len(edges)} layers can never run")
+    return parts
+
+
+def _keep_heaviest(parts: list[Part], work: Sequence[float], limit: int) -> list[Part]:
+    def weight(index: int) -> tuple[float, int]:
+        nodes = parts[index].nodes
+        return sum(work[node] for node in nodes), len(nodes)
+
+    candidates = [index for index, part in enumerate(parts) if part.accelerated]
+    kept = set(sorted(candidates, key=weight, reverse=True)[:limit])
+    return [
+        Part(tuple(node for index in indices for node in parts[index].nodes), is_kept)
+        for is_kept, indices in groupby(range(len(parts)), key=kept.__contains__)
+    ]
