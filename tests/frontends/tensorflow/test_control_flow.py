@@ -120,3 +120,11 @@ def test_keras_recurrent_layers_respect_a_mask(cell, sequences, length):
     concrete = tf.function(lambda x, mask: layer(x, mask=mask)).get_concrete_function(*specs)
     (got,) = tosmith.compile(tosmith.load(concrete), "reference").run({"x": x, "mask": mask}).values()
     np.testing.assert_allclose(got, concrete(x, mask), rtol=1e-4, atol=1e-5)
+
+
+def test_a_lists_element_shape_has_the_type_asked_for():
+    def shape(x):
+        items = tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[3])
+        return tf.raw_ops.TensorListElementShape(input_handle=items, shape_type=tf.int64)
+
+    assert_matches_tensorflow(shape, np.ones((2, 3), np.float32))

@@ -140,3 +140,13 @@ def test_the_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(Path(__file__).parents[3] / "examples" / "keras_classifier.py"))
     assert list(tosmith.load("classifier.tosa").outputs) == ["scores"]
+
+
+@BOTH
+def test_a_stateful_model_with_one_input(package, rng):
+    keras = import_module(package)
+    x = keras.Input(batch_shape=(1, 3, 2), name="x")
+    model, feed = keras.Model(x, keras.layers.GRU(2, stateful=True)(x)), rng.random((1, 3, 2), np.float32)
+    session = tosmith.compile(tosmith.load(model), "reference")
+    for _ in range(3):
+        assert_same(session.run({"x": feed}), [model(feed)])

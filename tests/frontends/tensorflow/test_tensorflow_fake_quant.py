@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from support.rewriting import noise
-from support.tensorflow_models import assert_matches_tensorflow, tf
+from support.tensorflow_models import assert_matches_tensorflow, assert_same, graph_def, tf
+
+import tosmith
 
 pytestmark = pytest.mark.frameworks
 
@@ -50,3 +52,18 @@ def test_quantize_and_dequantize(low, high, signed, narrow):
 
     x = around_ties(high / (31 if signed else 63), 64)
     assert_matches_tensorflow(rounded, x, noise(40, 3), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("range_given", [False, True])
+def test_the_first_quantize_and_dequantize(range_given):
+    x = np.linspace(-3, 3, 61, dtype=np.float32)
+
+    def rounded(x):
+        return tf.quantization.quantize_and_dequantize_v2(x, -1.0, 2.0, num_bits=4, range_given=range_given)
+
+    old = graph_def(tf.abs, x)  # TensorFlow no longer builds this operator
+    (node,) = (node for node in old.node if node.op == "Abs")
+    node.op = "QuantizeAndDequantize"
+    node.attr["num_bits"].i, node.attr["range_given"].b = 4, range_given
+    node.attr["input_min"].f, node.attr["input_max"].f = -1, 2
+    assert_same(tosmith.compile(tosmith.load(old), "reference").run({"x0": x}), [rounded(x)])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support.tensorflow_cases import f32, i32, matching, normal
-from support.tensorflow_models import tf
+from support.tensorflow_models import assert_matches_tensorflow, tf
 
 pytestmark = pytest.mark.frameworks
 
@@ -148,3 +148,10 @@ test_reductions = matching(
         ),
     }
 )
+
+
+def test_a_scatter_that_adds_to_a_copy():
+    def scatter(x, updates):
+        return tf.raw_ops.ScatterNdNonAliasingAdd(input=x, indices=[[2], [0], [2]], updates=updates)
+
+    assert_matches_tensorflow(scatter, normal(4, 2), normal(3, 2))

@@ -124,3 +124,45 @@ def test_a_write_in_a_branch_is_refused():
 
     with pytest.raises(tosmith.ConversionError, match="writes a variable inside a branch"):
         tosmith.load(step)
+
+
+def test_unseeded_initialisers_verify():
+    with tf.Graph().as_default() as graph:
+        network(tf.compat.v1.initializers.truncated_normal())
+    assert Verifier(graph.as_graph_def()).check(engine="reference").passed
+
+
+def test_a_write_in_a_branch_in_a_loop_is_not_lost():
+    count = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec((), name="x")], autograph=False)
+    def step(x):
+        def body(k):
+            tf.cond(x > 0, lambda: count.assign_add(1.0), lambda: count + 0)
+            return [k + 1]
+
+        tf.while_loop(lambda k: k < 2, body, [0])
+        return x + count
+
+    with pytest.raises(tosmith.ConversionError, match="writes a variable inside a branch"):
+        tosmith.load(step)
+
+
+def test_a_version_1_variable_is_read_as_its_last_write_left_it():
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph:
+        x, total = v1.placeholder(tf.float32, (1, 3), "x"), v1.Variable(X, use_resource=False)
+        with tf.control_dependencies([v1.assign_add(total, x)]):
+            y = tf.add(x, total.read_value(), name="y")
+    assert_graph_matches(graph, {x: X}, [y])
+
+
+def test_noise_whose_seed_is_state_is_refused():
+    seed = tf.Variable([1, 2])
+
+    @tf.function(input_signature=[tf.TensorSpec((3,), name="x")])
+    def noisy(x):
+        return x + tf.random.stateless_uniform((3,), seed.assign_add([0, 1]))
+
+    with pytest.raises(tosmith.ConversionError, match=r"draws random numbers.*training=False"):
+        tosmith.load(noisy)

@@ -110,3 +110,19 @@ def quantize_and_dequantize_v3(
         x, low, high, signed_input=signed_input, num_bits=static_int(num_bits, "num_bits"),
         range_given=range_given, narrow_range=narrow_range, axis=axis,
     )  # fmt: skip
+
+
+@converts("QuantizeAndDequantize")
+def quantize_and_dequantize_v1(
+    x: Value,
+    *,
+    signed_input: bool = True,
+    num_bits: int = 8,
+    range_given: bool = False,
+    input_min: float = 0.0,
+    input_max: float = 0.0,
+) -> Value:
+    low, high = constant(input_min, x.dtype), constant(input_max, x.dtype)
+    return quantize_and_dequantize(
+        x, low, high, signed_input=signed_input, num_bits=num_bits, range_given=range_given
+    )

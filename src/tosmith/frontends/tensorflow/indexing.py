@@ -63,7 +63,7 @@ def _scatter(
     return ops.reshape(ops.narrow(rows, 0, 0, rows.shape[0] - 1), x.shape)
 
 
-converts("TensorScatterAdd")(partial(_scatter, "add"))
+converts("TensorScatterAdd", "ScatterNdNonAliasingAdd")(partial(_scatter, "add"))
 converts("TensorScatterMax")(partial(_scatter, "max"))
 converts("TensorScatterMin")(partial(_scatter, "min"))
 converts("TensorScatterUpdate")(partial(_scatter, "none"))

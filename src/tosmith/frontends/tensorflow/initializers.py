@@ -12,6 +12,7 @@ from tosmith.frontends.tensorflow import philox
 from tosmith.frontends.tensorflow.philox import Philox
 from tosmith.frontends.tensorflow.registry import REGISTRY, converts
 from tosmith.ir import Array, DType, Value, constant
+from tosmith.ops import evaluated
 
 Distribution = Callable[[Philox, int, DType], Array]
 
@@ -36,6 +37,19 @@ REGISTRY.refuses(
 )  # fmt: skip
 
 
+def default_seed(layer: str) -> int:
+    """Without a seed, TensorFlow draws other numbers each time. Ours then follow from the layer's name."""
+    return zlib.crc32(layer.encode()) or 1
+
+
+def _seeded(seed: Value) -> Philox:
+    require(
+        evaluated(seed).data is not None,
+        f"its seed changes from run to run, so {_RANDOM}; export the model with training=False",
+    )
+    return Philox.from_stateless_seed(*static_ints(seed, "the seed"))
+
+
 def _drawn(distribution: Distribution, generator: Philox, shape: Value, dtype: DType) -> Value:
     dims = static_ints(shape, "the shape")
     require(dtype.is_float, f"it draws {dtype}, and only floats are supported")
@@ -48,18 +62,16 @@ def _drawn(distribution: Distribution, generator: Philox, shape: Value, dtype: D
 def first_draw(
     shape: Value, *, dtype: DType, seed: int = 0, seed2: int = 0, initialises: bool = False, context: Context
 ) -> Value:
-    """Without a seed, TensorFlow draws other numbers each time. Ours then follow from the layer's name."""
     require(initialises, _RANDOM)
     if not (seed or seed2):
-        seed2 = zlib.crc32(context.node.name.encode())
+        seed2 = default_seed(context.node.name)
     generator = Philox(seed % 2**64, seed2 % 2**64 << 64)
     return _drawn(DISTRIBUTIONS[context.node.op], generator, shape, dtype)
 
 
 @converts(*_STATELESS)
 def from_seed(shape: Value, seed: Value, *, dtype: DType = DType.FP32, context: Context) -> Value:
-    generator = Philox.from_stateless_seed(*static_ints(seed, "the seed"))
-    return _drawn(_STATELESS[context.node.op], generator, shape, dtype)
+    return _drawn(_STATELESS[context.node.op], _seeded(seed), shape, dtype)
 
 
 @converts(*(f"{op}V2" for op in _STATELESS))
@@ -77,7 +89,7 @@ def from_key(
 
 @converts("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
 def key_and_counter(seed: Value) -> list[Value]:
-    generator = Philox.from_stateless_seed(*static_ints(seed, "the seed"))
+    generator = _seeded(seed)
     counter = np.array([generator.counter % 2**64, generator.counter >> 64], np.uint64)
     return [constant(np.array([generator.key], np.uint64)), constant(counter), algorithm()]
 

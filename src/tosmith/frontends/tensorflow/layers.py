@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.frontends.tensorflow.complex_numbers import PART_TYPES
 from tosmith.frontends.tensorflow.inlining import Inliner, tensor_name
 from tosmith.frontends.tensorflow.schema import Message
-from tosmith.frontends.tensorflow.signatures import RESTATED, outputs_in_use
+from tosmith.frontends.tensorflow.signatures import is_restated, outputs_in_use
 from tosmith.frontends.tensorflow.tensors import described, dimensions, element_type, stored_array
 from tosmith.ir import DType
 
@@ -27,7 +27,7 @@ _FEEDS = (
     "QueueDequeueUpToV2",
 )
 _FIXED_TYPES = {
-    **dict.fromkeys(["AudioSpectrogram", "DecodeWav", "Mfcc", "ResizeBilinear", "ResizeBicubic"], DType.FP32),
+    **dict.fromkeys(["AudioSpectrogram", "Mfcc", "ResizeBilinear", "ResizeBicubic"], DType.FP32),
     **dict.fromkeys(["DecodeJpeg", "DecodeAndCropJpeg", "DecodeBmp", "DecodeGif"], DType.UINT8),
 }
 _WRITES = (
@@ -59,12 +59,29 @@ class Library:
     def __getitem__(self, name: str) -> Function:
         return self._functions.setdefault(name, Function(name, self))
 
+    @cached_property
+    def writers(self) -> set[str]:
+        """The functions that write a variable, themselves or through others."""
+        callers: dict[str, set[str]] = defaultdict(set)
+        pending = []
+        for name, function in self.definitions.items():
+            for node in function.node_def:
+                named = [f.name for x in node.attr.values() for f in (x.func, *x.list.func)]
+                for callee in (node.op, *named):
+                    callers[callee].add(name)
+                if writes_variable(node.op):
+                    pending.append(name)
+        found = set()
+        while pending:
+            found.add(name := pending.pop())
+            pending += callers.pop(name, ())
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
     name: str
     library: Library
-    findings: dict[str, list[int]] = field(default_factory=dict)  # what was worked out from it, to do so once
 
     @cached_property
     def graph(self) -> SourceGraph:
@@ -72,8 +89,18 @@ class Function:
         require(self.name in definitions, f"it calls the function {self.name!r}, which the file lacks")
         body = Inliner(definitions).body(definitions[self.name])
         graph = source_graph(body.nodes, self.library, body.results)
-        nodes = [replace(node, has_effects=writes_variable(node.op)) for node in graph.nodes]
+        nodes = [replace(node, has_effects=may_write(node)) for node in graph.nodes]
         return without_controls(replace(graph, nodes=nodes, inputs=body.arguments))
+
+
+def functions_of(node: SourceNode) -> list[Function]:
+    items = [x for value in node.attrs.values() for x in (value if isinstance(value, tuple) else [value])]
+    return [x for x in items if isinstance(x, Function) and x.name in x.library.definitions]
+
+
+def may_write(node: SourceNode) -> bool:
+    """Whether the layer writes a variable, itself or in one of its functions."""
+    return writes_variable(node.op) or any(f.name in f.library.writers for f in functions_of(node))
 
 
 def canonical(tensor: str) -> str:
@@ -125,15 +152,23 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
         else:
             indices = {*range(min(outputs_in_use(node.op, attrs), _MOST_OUTPUTS)), 0, *read[node.name]}
             results = [tensor_name(node.name, k) if k in indices else None for k in range(max(indices) + 1)]
-            own = {name: x for name, x in attrs.items() if name not in RESTATED and not name.startswith("_")}
+            own = {name: x for name, x in attrs.items() if not is_restated(node.op, name)}
             layers.append(SourceNode(node.name, node.op, operands, results, own, captures=controls))
             if type := _FIXED_TYPES.get(node.op) or attrs.get("DstT") or attrs.get("dtype"):
                 tensors[node.name] = described(type if isinstance(type, DType | str) else None, None)
             if node.op == "DecodeWav":
-                tensors[f"{node.name}:1"] = described(DType.INT32, ())
+                tensors |= _decoded_wav(node.name, attrs)
     _type_by_readers(nodes, tensors)
     metadata = {"notes": [], "constant_controls": constant_controls}
     return SourceGraph("tensorflow", layers, tensors, inputs, outputs, metadata=metadata)
+
+
+def _decoded_wav(name: str, attrs: Mapping[str, Any]) -> dict[str, SourceTensor]:
+    """The samples and their rate, typed in full so that a cut can start there."""
+    sizes = [attrs.get("desired_samples"), attrs.get("desired_channels")]
+    shape = tuple(size if isinstance(size, int) and size > 0 else None for size in sizes)
+    samples = described(DType.FP32, shape if shape[0] else None)  # the length is no batch, to be taken as 1
+    return {name: samples, f"{name}:1": described(DType.INT32, ())}
 
 
 def _complex_parts(name: str, stored: Message, dtype: DType) -> dict[str, SourceTensor]:

@@ -48,9 +48,8 @@ def _of_keras(tf: Any, model: Any, examples: Any) -> Stored:
     if not declared and not examples:
         raise InputError(_NO_SIGNATURE.format("the Keras model"))
     if declared:
-        structure = (
-            getattr(model, "_inputs_struct", None) or getattr(model, "_nested_inputs", None) or declared[0]
-        )
+        structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
+        structure = declared[0] if structure is None else structure  # a Sequential has neither
         leaves = tf.nest.flatten(structure)
         names = _dictionary_keys(structure) or [x.name.partition(":")[0] for x in leaves]
         given = tf.nest.flatten(examples) if examples else leaves

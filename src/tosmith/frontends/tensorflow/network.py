@@ -20,6 +20,8 @@ _LEFTOVERS = (
     "Shape", "ShapeN", "Size", "Rank", "Switch", "RefSwitch", "Exit", "RefExit", "Enter", "NextIteration",
     "TensorArraySizeV3", "ZerosLike", "OnesLike", "Fill", "Range",
 )  # fmt: skip
+_FUNCTIONAL = ("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile")
+_OWN_LOOP_VALUES = 2  # a loop of version 2 carries its own counter and limit first
 _READ_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
 
 
@@ -33,6 +35,7 @@ class Edges:
         for node in graph.nodes:
             for name in node.inputs:
                 self.readers[name].append(node)
+        self.awaited = {self.source_of(name) for node in graph.nodes for name in node.captures}
 
     def before(self, tensors: Iterable[str | None], controls: bool = False) -> set[SourceNode]:
         """The nodes that these tensors depend on."""
@@ -70,7 +73,9 @@ class Edges:
         return name
 
     def source_of(self, name: str) -> SourceNode | None:
-        return self.by_name.get(producer(name)) if name.startswith("^") else self.writer.get(name)
+        """A layer that stands for others has their tensors, and so answers to their names."""
+        named = self.by_name.get(producer(name)) if name.startswith("^") else None
+        return named or self.writer.get(name.removeprefix("^"))
 
 
 def likely_outputs(graph: SourceGraph) -> list[str]:
@@ -91,9 +96,15 @@ def likely_outputs(graph: SourceGraph) -> list[str]:
             and all(reader in ignored for name in node.outputs if name for reader in edges.readers[name])
         ]
 
-    unread = [node for node in ends(set()) if not _is_branch_mark(node, edges)]
-    chosen = unread or ends(aside | {node for node in graph.nodes if node not in fed})
+    marks = {node for node in network if _is_unread(node, edges) and _is_branch_mark(node, edges)}
+    unread = [node for node in ends(set()) if node not in marks]
+    ignored = aside | {node for node in graph.nodes if node not in fed}
+    chosen = unread or [node for node in ends(ignored) if node not in marks] or ends(set())
     return [name for node in chosen for name in node.outputs if name]
+
+
+def _is_unread(node: SourceNode, edges: Edges) -> bool:
+    return not any(edges.readers[name] for name in node.outputs if name)
 
 
 def _is_aside(node: SourceNode) -> bool:
@@ -106,9 +117,29 @@ def _is_aside(node: SourceNode) -> bool:
 
 
 def _is_branch_mark(node: SourceNode, edges: Edges) -> bool:
-    """Version-1 branches and assertions leave Identity layers that only order other layers."""
-    source = edges.writer.get(node.inputs[0] or "") if node.op == "Identity" and node.inputs else None
-    return bool(_CHECKING_SCOPE.search(node.name) or (source and source.op in ("Switch", "RefSwitch")))
+    """Branches, loops and assertions leave copies that nobody asked for."""
+    if _CHECKING_SCOPE.search(node.name):
+        return True
+    if node.op not in ("Identity", "ReadVariableOp") or not node.inputs:
+        return False
+    source = edges.writer.get(node.inputs[0] or "")
+    if node.name.endswith("/pred_id") or (source and source.op in ("Switch", "RefSwitch")):
+        return True
+    return bool(source and source.op in _FUNCTIONAL and _is_spare_result(node, source, edges))
+
+
+def _is_spare_result(copy: SourceNode, source: SourceNode, edges: Edges) -> bool:
+    """Version 2 copies every result of a branch or loop, with its counters and what the gradient needs."""
+    if not re.fullmatch(rf"{re.escape(source.name)}/Identity(_\d+)?", copy.name):
+        return False
+    copies = [reader for name in source.outputs if name for reader in edges.readers[name]]
+    if any(x in edges.awaited or not _is_unread(x, edges) for x in copies):
+        return True
+    place = list(source.outputs).index(copy.inputs[0])
+    if "While" not in source.op or place >= len(source.inputs):
+        return False
+    first = edges.writer.get(source.inputs[place] or "")
+    return place < _OWN_LOOP_VALUES or bool(first and first.op == "VarHandleOp")
 
 
 def _labels(graph: SourceGraph, edges: Edges) -> list[str]:
@@ -120,4 +151,22 @@ def _labels(graph: SourceGraph, edges: Edges) -> list[str]:
         return {*starts, *(name for node in edges.before(starts) for name in node.inputs)}
 
     labels = placeholders_before(1) - placeholders_before(0)
-    return [name for name in graph.inputs if name in labels]
+    return [name for name in graph.inputs if name in labels or _is_target(name, edges)]
+
+
+def _is_target(placeholder: str, edges: Edges) -> bool:
+    """A regression trains on the distance from its target, and no layer with weights comes after that."""
+    if not any(_is_distance(node, edges) for node in edges.readers[placeholder]):
+        return False
+    after = edges.after([placeholder])
+    has_gradient = any(_TRAINING_SCOPE.search(node.name) for node in after)
+    return has_gradient and not any(has_weights(node) and not _is_aside(node) for node in after)
+
+
+def _is_distance(node: SourceNode, edges: Edges) -> bool:
+    sizes = [x for x in edges.readers[node.outputs[0]] if x.op in ("Abs", "L2Loss", "Pow", "Square")]
+    return node.op == "SquaredDifference" or (node.op == "Sub" and bool(sizes))
+
+
+def has_weights(node: SourceNode) -> bool:
+    return "MatMul" in node.op or "Conv" in node.op

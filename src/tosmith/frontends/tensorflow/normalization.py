@@ -4,6 +4,7 @@ from tosmith import ops
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.tensorflow.data_formats import DataFormat
 from tosmith.frontends.tensorflow.registry import converts
+from tosmith.frontends.tensorflow.tensor_list import Unknowable
 from tosmith.ir import Value, tosa
 
 
@@ -19,7 +20,7 @@ def fused_batch_norm(
     exponential_avg_factor: float = 1.0,
     data_format: str = "NHWC",
     is_training: bool = True,
-) -> list[Value]:
+) -> list[Value | Unknowable]:
     """The result, and the running mean and variance. In training it normalizes by the batch's own."""
     form = DataFormat.of(floats(x), data_format)
     wide = ops.cast(x, scale.dtype)
@@ -34,7 +35,8 @@ def fused_batch_norm(
     else:
         gain = gain * tosa.RSQRT(form.along_channels(variance, x, "the variance") + epsilon)
         y = (wide - form.along_channels(mean, x, "the mean")) * gain + shift
-    return [ops.cast(y, x.dtype), mean, variance]
+    reserved = Unknowable("it reads what a batch normalization keeps for its gradient")
+    return [ops.cast(y, x.dtype), mean, variance, reserved, reserved, reserved]
 
 
 def _moved(running: Value, seen: Value, factor: float) -> Value:
@@ -52,9 +54,9 @@ def global_batch_norm(
     *,
     variance_epsilon: float,
     scale_after_normalization: bool,
-) -> Value:
+) -> list[Value | Unknowable]:
     scale = gamma if scale_after_normalization else ops.full(beta.shape, 1, beta.dtype)
-    return fused_batch_norm(x, scale, beta, mean, variance, epsilon=variance_epsilon, is_training=False)[0]
+    return fused_batch_norm(x, scale, beta, mean, variance, epsilon=variance_epsilon, is_training=False)[:1]
 
 
 @converts("LRN")

@@ -12,7 +12,7 @@ from tosmith.frontends.tensorflow import frames, keras_files, live, schema, trai
 from tosmith.frontends.tensorflow.checkpoints import Checkpoint
 from tosmith.frontends.tensorflow.inlining import Inliner
 from tosmith.frontends.tensorflow.layers import Library, canonical, source_graph, without_controls
-from tosmith.frontends.tensorflow.network import likely_outputs
+from tosmith.frontends.tensorflow.network import has_weights, likely_outputs
 from tosmith.frontends.tensorflow.resolving import with_values
 from tosmith.frontends.tensorflow.state import with_state
 from tosmith.frontends.tensorflow.stored import SAVED_MODEL_FILES, Stored, read_graph_def, read_saved_model
@@ -39,7 +39,7 @@ def read(
     graph = source_graph(flat, library, (stored.outputs or {}).values())
     if stored.outputs is None:
         graph = _with_likely_interface(graph, stored.graph_def.versions.producer)
-    graph = with_values(with_state(graph), stored, flat)
+    graph = with_values(graph, stored, flat)
     tensors = {*graph.tensors, *(name for node in graph.nodes for name in node.outputs if name)}
     graph = replace(
         graph,
@@ -48,7 +48,8 @@ def read(
     )
     if stored.inputs is not None and stored.outputs is not None:
         graph = _with_keys(graph, stored.inputs, stored.outputs)
-    return without_controls(frames.structured(training.for_inference(graph)))
+    # State comes last: by then dead branches are gone, and each branch or loop is one layer.
+    return without_controls(with_state(frames.structured(training.for_inference(graph))))
 
 
 def _stored(source: Any, signature: str | None, checkpoint: Path | None, example_inputs: Any) -> Stored:
@@ -70,8 +71,7 @@ def _stored(source: Any, signature: str | None, checkpoint: Path | None, example
 def _with_likely_interface(graph: SourceGraph, version: int) -> SourceGraph:
     outputs = likely_outputs(graph)
     variables = sum(node.op in VARIABLES for node in graph.nodes)
-    has_layers = any("MatMul" in node.op or "Conv" in node.op for node in graph.nodes)
-    if variables and not outputs and not has_layers:
+    if variables and not outputs and not any(map(has_weights, graph.nodes)):
         raise ConversionError(_NO_NETWORK.format(count=variables))
     tensors = dict(graph.tensors)
     for name in graph.inputs if version <= _LAST_WITHOUT_SCALARS else ():

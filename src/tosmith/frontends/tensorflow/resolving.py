@@ -20,37 +20,30 @@ _ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> SourceGraph:
-    """Each variable's node gets its first value as an input. The metadata say from where."""
+    """Makes each variable's first value the input of its node. One that has no value gets no input.
+
+    For `verify`, the metadata hold by variable a reader of each stored value, under "values", and the
+    name of each initialising assignment, under "initialisers".
+    """
     edges, tensors = Edges(graph), dict(graph.tensors)
-    assigns: dict[str, list[SourceNode]] = defaultdict(list)
-    for node in graph.nodes:
-        if (
-            node.op in _ASSIGNS
-            and len(node.inputs) == 2
-            and (variable := variable_behind(node.inputs[0], edges))
-        ):
-            assigns[identity_of(variable)].append(node)
-    protos = {node.name: node for node in flat}
-    fed = edges.after(
-        [*graph.inputs, *(y for n in graph.nodes if n.op.startswith("Restore") for y in n.outputs)]
-    )
-    in_network = edges.before(graph.outputs, controls=True)
+    assigns, protos = _assignments(graph, edges), {node.name: node for node in flat}
+    restored = [y for node in graph.nodes if node.op.startswith("Restore") for y in node.outputs]
+    not_initialising = edges.after([*graph.inputs, *restored]) | edges.before(graph.outputs, controls=True)
     changed: dict[SourceNode, SourceNode] = {}
     initialisers: dict[str, SourceNode] = {}
     values: dict[str, Callable[[], Array]] = {}
     for node in (node for node in graph.nodes if node.op in VARIABLES):
         own = assigns[identity_of(node)]
-        attrs = {"state": node.attrs["state"]} if "state" in node.attrs else {}
         if read := _stored_value(node, stored, list(_restored_as(own, edges, protos))):
             name = f"{node.name}:value"
             tensors[name], values[node.name] = SourceTensor(read=read), read
-            changed[node] = replace(node, inputs=[name], attrs=attrs)
-        elif usable := [x for x in own if x not in fed and x not in in_network]:
+            changed[node] = replace(node, inputs=[name])
+        elif usable := [x for x in own if x not in not_initialising]:
             first = next((x for x in usable if x.name == f"{node.name}/Assign"), usable[0])
             initialisers[node.name] = first
-            changed[node] = replace(node, inputs=first.inputs[1:], attrs={**attrs, "untrained": True})
+            changed[node] = replace(node, inputs=first.inputs[1:], attrs={**node.attrs, "untrained": True})
         else:
-            changed[node] = replace(node, inputs=[], attrs=attrs)
+            changed[node] = replace(node, inputs=[])
         tensors.pop(node.name, None)
     for node in edges.before(assign.inputs[1] for assign in initialisers.values()):
         if node.op in DISTRIBUTIONS:
@@ -61,6 +54,16 @@ def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> 
         "initialisers": {name: x.name for name, x in initialisers.items()},
     }
     return replace(graph, nodes=[changed.get(x, x) for x in graph.nodes], tensors=tensors, metadata=metadata)
+
+
+def _assignments(graph: SourceGraph, edges: Edges) -> dict[str, list[SourceNode]]:
+    """The layers that set each variable, by its identity."""
+    assigns: dict[str, list[SourceNode]] = defaultdict(list)
+    for node in graph.nodes:
+        is_assign = node.op in _ASSIGNS and len(node.inputs) == 2
+        if is_assign and (variable := variable_behind(node.inputs[0], edges)):
+            assigns[identity_of(variable)].append(node)
+    return assigns
 
 
 def _stored_value(

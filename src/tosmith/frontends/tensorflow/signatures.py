@@ -48,6 +48,12 @@ OUTPUT_NAMES: dict[str, tuple[str, ...]] = {
 _COUNTED_BY = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num", "ShapeN": "N"}
 
 
+def is_restated(op: str, attribute: str) -> bool:
+    if (op, attribute) == ("TensorListElementShape", "shape_type"):  # here it is the type of the result
+        return False
+    return attribute in RESTATED or attribute.startswith("_")
+
+
 def outputs_in_use(op: str, attrs: Mapping[str, Any]) -> int:
     """How many outputs count even if nothing reads them. A layer has the others only where they are read."""
     if op in ("TopK", "TopKV2"):

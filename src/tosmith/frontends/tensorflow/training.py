@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -64,17 +63,19 @@ def _only_decides(wiring: Wiring, flag: str) -> bool:
 def _fixed(
     graph: SourceGraph, values: Mapping[str, float], dtype: DType | None, notes: list[str]
 ) -> SourceGraph:
-    """With constants in place of placeholders."""
-    tensors = dict(graph.tensors)
+    """With constants in place of placeholders. `verify` feeds TensorFlow the same, from "assumed"."""
+    tensors, assumed = dict(graph.tensors), dict(graph.metadata.get("assumed", {}))
     for name, value in values.items():
         type = dtype or graph.tensor(name).dtype or DType.FP32
-        tensors[name] = SourceTensor(type, (), partial(np.array, value, type.numpy))
+        assumed[name] = np.array(value, type.numpy)
+        tensors[name] = SourceTensor(type, (), assumed[name].copy)
+    notes = [*graph.metadata.get("notes", ()), *notes]
     return replace(
         graph,
         nodes=[node for node in graph.nodes if node.name not in values],
         tensors=tensors,
         inputs=[name for name in graph.inputs if name not in values],
-        metadata={**graph.metadata, "notes": [*graph.metadata.get("notes", ()), *notes]},
+        metadata={**graph.metadata, "notes": notes, "assumed": assumed},
     )
 
 

@@ -26,7 +26,12 @@ class Handle:
 
 @converts(*VARIABLES)
 def variable(
-    initial: Value | None = None, *, state: str = "", untrained: bool = False, context: Context
+    initial: Value | None = None,
+    *,
+    state: str = "",
+    untrained: bool = False,
+    context: Context,
+    **declaration: Any,
 ) -> Value | Handle:
     require(initial, "the graph has neither a value nor an initialiser for it; give --checkpoint")
     assert initial
@@ -83,7 +88,11 @@ def assign(
     validate_shape: bool = True,
     context: Context,
 ) -> Value:
-    require(state, "it writes a variable inside a branch or a loop, or one that tosmith cannot trace")
+    require(
+        not context.scope.depth,
+        "it writes a variable inside a branch or a loop; return the new value from there, and assign that",
+    )
+    require(state, "its first input is no variable of the graph, nor a copy of one")
     if context.node.op.startswith(("AssignAdd", "AssignSub")):
         before = context.scope.run.variables[state].after
         value = before + value if "Add" in context.node.op else before - value

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceNode
-from tosmith.frontends.tensorflow.layers import Function, without_controls, writes_variable
+from tosmith.frontends.tensorflow.layers import Function, may_write, without_controls
 
 ENTERS = ("Enter", "RefEnter")
 EXITS = ("Exit", "RefExit")
@@ -120,24 +120,21 @@ def without_constant_nodes(graph: SourceGraph) -> SourceGraph:
 
 def needed_part(graph: SourceGraph) -> SourceGraph:
     """As in a function, only the outputs and the writes to variables count, and control inputs do not."""
-    nodes = [replace(x, has_effects=_writes(x), state_written=()) for x in graph.nodes if x.op != "Const"]
+    nodes = [replace(x, has_effects=_writes(x)) for x in graph.nodes if x.op != "Const"]
     plain = without_controls(replace(graph, nodes=nodes))
     return replace(plain, nodes=needed_nodes(plain, (), plain.outputs))
 
 
 def _writes(node: SourceNode) -> bool:
     inner = [x.graph for x in node.attrs.values() if isinstance(x, Subgraph)]
-    return writes_variable(node.op) or any(other.has_effects for graph in inner for other in graph.nodes)
+    return may_write(node) or any(other.has_effects for graph in inner for other in graph.nodes)
 
 
 def standing_for(layer: SourceNode, nodes: Sequence[SourceNode], wiring: Wiring) -> SourceNode:
-    """`layer`, with what `nodes` wait for and what they do to variables."""
+    """`layer`, with what `nodes` wait for."""
     inside = set(nodes)
     names = dict.fromkeys(name for node in nodes for name in node.captures)
     return replace(
         layer,
         captures=[name for name in names if wiring.producers.get(name) not in inside],
-        has_effects=any(node.has_effects for node in nodes),
-        state_read=[name for node in nodes for name in node.state_read],
-        state_written=[name for node in nodes for name in node.state_written],
     )

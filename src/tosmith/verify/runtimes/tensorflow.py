@@ -9,6 +9,7 @@ import numpy as np
 from tosmith.errors import ExecutionError
 from tosmith.frontends.tensorflow import REGISTRY
 from tosmith.frontends.tensorflow.checkpoints import import_tensorflow
+from tosmith.frontends.tensorflow.initializers import DISTRIBUTIONS, default_seed
 from tosmith.frontends.tensorflow.inlining import producer
 from tosmith.frontends.tensorflow.layers import canonical
 from tosmith.frontends.tensorflow.schema import Message
@@ -72,6 +73,8 @@ def _cut(nodes: Iterable[Message], inputs: Mapping[str, TensorSpec]) -> tuple[di
         cut[node.name] = copy = tf.compat.v1.NodeDef.FromString(node.SerializeToString())
         copy.attr.pop("_class", None)
         copy.device = ""
+        if node.op in DISTRIBUTIONS and not (copy.attr["seed"].i or copy.attr["seed2"].i):
+            copy.attr["seed"].i, copy.attr["seed2"].i = 0, default_seed(node.name)  # to draw what we drew
         copy.input[:] = [
             f"^{fed[name[1:]]}" if name[0] == "^" and name[1:] in fed else fed.get(canonical(name), name)
             for name in node.input
