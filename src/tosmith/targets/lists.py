@@ -1,0 +1,102 @@
+"""The user's allow and deny lists, and the same as options for TIDL."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import onnx
+
+from tosmith.errors import InputError
+from tosmith.ir import Layer
+from tosmith.targets.judging import Judgement
+from tosmith.targets.layers import LayerFacts, ModelFacts
+from tosmith.targets.target import Target
+
+
+@dataclass(frozen=True)
+class LayerList:
+    types: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.types or self.names)
+
+    def has(self, layer: Layer) -> bool:
+        return layer.op in self.types or layer.name in self.names
+
+
+def sources_of(layer: LayerFacts) -> tuple[Layer, ...]:
+    return layer.origin or (Layer(layer.name, layer.op),)
+
+
+def resolve_list(entries: Iterable[str] | None, model: ModelFacts, flag: str) -> LayerList:
+    """An entry is an operator type or a layer's name; `type:` or `name:` in front says which."""
+    sources = [source for layer in model.layers for source in sources_of(layer)]
+    names, ops = {source.name for source in sources}, {source.op for source in sources}
+    by_code = {str(code): op for op, code in model.codes.items() if op.isupper()}
+    types: dict[str, None] = {}
+    listed: dict[str, None] = {}
+    for entry in [entries] if isinstance(entries, str) else map(str, entries or ()):
+        kind, text = "", entry
+        if entry not in names and entry.startswith(("type:", "name:")):
+            kind, text = entry.split(":", 1)
+        op = by_code.get(text, text)
+        is_type = (
+            op in ops
+            or op in model.codes
+            or (model.format == "onnx" and text.isascii() and onnx.defs.has(op))
+        )
+        if text in names and kind != "type" and (kind or op not in ops):
+            listed[text] = None
+        elif is_type and kind != "name":
+            types[op] = None
+        else:
+            close = difflib.get_close_matches(text, sorted(names | ops), 3)
+            hint = f"; it has {', '.join(map(repr, close))}" if close else ""
+            raise InputError(f"{flag}: the model has no layer or operator type {text!r}{hint}")
+    return LayerList(tuple(types), tuple(listed))
+
+
+def overruled(layer: LayerFacts, allow: LayerList, deny: LayerList) -> Judgement | None:
+    sources = sources_of(layer)
+    if any(map(deny.has, sources)):
+        return Judgement("host", "it is on the deny list", "take it off the list", "denied", "denied")
+    if allow and not all(map(allow.has, sources)):
+        reason = "it is not on the allow list"
+        return Judgement("host", reason, "add it to the list", "not-allowed", "not allowed")
+    return None
+
+
+def tidl_options(
+    target: Target, model: ModelFacts, allow: LayerList, deny: LayerList, doubtful: Sequence[LayerFacts]
+) -> tuple[dict[str, str | int], list[str]]:
+    """Options, and notes on them. Undocumented layers are kept off, so that TIDL divides the model as we do."""
+    if allow and deny:
+        raise InputError("TIDL cannot combine an allow list with a deny list; give --allow or --deny")
+    options: dict[str, str | int] = (
+        {"max_num_subgraphs": target.max_subgraphs} if target.max_subgraphs else {}
+    )
+    doubts = dict.fromkeys(layer.name for layer in doubtful)
+    if allow:
+        allowed = (layer.name for layer in model.layers if allow.has(Layer(layer.name, layer.op)))
+        key, names = "allow_list:layer_name", [name for name in allowed if name not in doubts]
+    else:
+        key, names = "deny_list:layer_name", list(dict.fromkeys([*deny.names, *doubts]))
+    if commas := [name for name in (*allow.names, *deny.names) if "," in name]:
+        raise InputError(
+            f"TIDL splits its lists at commas, so layer {commas[0]!r} cannot be listed; rename it"
+        )
+    if deny.types:
+        options["deny_list:layer_type"] = ", ".join(
+            dict.fromkeys(str(model.codes.get(x, x)) for x in deny.types)
+        )
+    if listable := [name for name in names if "," not in name]:
+        options[key] = ", ".join(listable)
+    notes = [
+        f"layer {name!r} has a comma in its name, so {key} cannot list it" for name in names if "," in name
+    ]
+    if allow and not listable:
+        notes.append("no layer is left for the allow list, and without one TIDL takes all that it can")
+    return options, notes

@@ -1,0 +1,152 @@
+"""The type and shape of each tensor of an ONNX or TFLite file, even one that does not convert."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from tosmith.errors import ConversionError, InputError
+from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
+from tosmith.frontends.driver import Run, Scope
+from tosmith.frontends.onnx.tensors import declared
+from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
+from tosmith.ir import DType, Shape, TensorType, Value, placeholder
+from tosmith.model.sources import Source
+from tosmith.targets.layers import MOST_VALUES, Operand
+
+# On constants, these only say how a constant is stored.
+_STORAGE = ("Constant", "QuantizeLinear", "DequantizeLinear", "DEQUANTIZE", "DENSIFY")
+
+
+@dataclass(frozen=True)
+class TypedGraph:
+    nodes: Sequence[SourceNode]  # sorted, without those that only give a constant
+    operands: Mapping[str, Operand]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    notes: Sequence[str]
+
+
+def typed_graph(
+    source: Source, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
+) -> TypedGraph:
+    """Shapes come from our importer, else from ONNX's inference, else from the file."""
+    graph = source.graph
+    starts = [resolve_name(graph, name, "--start-at") for name in start_at]
+    ends = list(dict.fromkeys(resolve_name(graph, name, "--end-at") for name in end_at) or graph.outputs)
+    sized = {resolve_name(graph, name, "--shape"): shape for name, shape in shapes.items()}
+    given = list(dict.fromkeys([*starts, *graph.inputs]))
+    if stray := [name for name in sized if name not in given]:
+        raise InputError(f"--shape: {stray[0]!r} is no input; the inputs are {', '.join(map(repr, given))}")
+    if not ends:
+        raise ConversionError("the model has no outputs; name them with --end-at")
+    nodes = needed_nodes(graph, set(given), ends)
+    read = {*ends, *(name for node in nodes for name in node.reads)}
+    if unread := [name for name in starts if name not in read]:
+        raise InputError(f"--start-at: no output depends on {unread[0]!r}")
+
+    inference = _Inference(source)
+    for name in given:
+        if name in graph.inputs or name in sized:
+            inference.add_input(name, sized, is_read=name in read)
+    # The layers before a cut still tell the shapes at it.
+    for node in needed_nodes(graph, inference.operands, starts):
+        inference.add(node)
+    layers = [node for node in nodes if inference.add(node)]
+    operands = {name: inference.operand(name) for name in read} | inference.operands
+    return TypedGraph(layers, operands, [name for name in given if name in read], ends, inference.notes)
+
+
+def _as_declared(name: str, tensor: SourceTensor) -> Operand:
+    dims = None if tensor.shape is None else tuple(d if isinstance(d, int) else None for d in tensor.shape)
+    return Operand(name, tensor.dtype.label if tensor.dtype else tensor.foreign_type or None, dims)
+
+
+class _Inference:
+    def __init__(self, source: Source) -> None:
+        self._graph: SourceGraph = source.graph
+        self._scope = Scope(Run(source.find_converter, []), source.graph, {})
+        self.operands: dict[str, Operand] = {}
+        self.notes: list[str] = []
+
+    def add_input(self, name: str, shapes: Mapping[str, Shape], is_read: bool) -> None:
+        operand = _as_declared(name, self._graph.tensor(name))
+        try:
+            type = input_types(self._graph, [name], shapes, self.notes)[name]
+            operand = Operand(name, type.dtype.label, type.shape)
+        except ConversionError as error:
+            if is_read:
+                self.notes.append(" ".join(str(error).replace(", and TOSA shapes are static", ";").split()))
+            operand = Operand(name, operand.dtype, shapes.get(name, operand.shape))
+        self._settle(operand)
+
+    def operand(self, name: str) -> Operand:
+        if name not in self.operands:
+            tensor = self._graph.tensor(name)
+            operand = _as_declared(name, tensor)
+            if tensor.read and tensor.dtype and (operand.size or 0) <= MOST_VALUES:
+                operand = Operand.of(name, tensor.read(), operand.dtype)
+            elif tensor.read:
+                operand = Operand(name, operand.dtype, operand.shape, constant=True)
+            elif self._graph.framework == "onnx":
+                raise ConversionError(f"nothing in the model gives tensor {name!r} a value")
+            self.operands[name] = operand
+        return self.operands[name]
+
+    def add(self, node: SourceNode) -> bool:
+        """Whether the node is a layer, and not only a way to store a constant."""
+        inputs = [self.operand(name) for name in node.reads]
+        is_storage = node.op in _STORAGE and all(x.constant for x in inputs)
+        with suppress(ConversionError):
+            self._scope.convert(node)
+        inferred = None
+        for name in filter(None, node.outputs):
+            if name in self.operands:
+                continue
+            stated = _as_declared(name, self._graph.tensor(name))
+            if not isinstance(value := self._scope.values.get(name), Value):
+                inferred = self._inferred_by_onnx(node) if inferred is None else inferred
+                best = max(inferred.get(name, stated), stated, key=_knowledge)
+                self._settle(Operand(name, best.dtype or stated.dtype, best.shape, is_storage))
+            elif is_storage and value.data is not None:
+                self.operands[name] = Operand.of(name, value.data, value.dtype.label)
+            else:
+                self.operands[name] = Operand(name, value.dtype.label, value.shape, is_storage)
+        return not is_storage
+
+    def _settle(self, operand: Operand) -> None:
+        """With a whole type, the importer can go on past a layer that it refused."""
+        self.operands[operand.name] = operand
+        dtype = next((dtype for dtype in DType if dtype.label == operand.dtype), None)
+        if dtype and operand.static_shape is not None:
+            self._scope.values.setdefault(operand.name, placeholder(TensorType(dtype, operand.static_shape)))
+
+    def _inferred_by_onnx(self, node: SourceNode) -> dict[str, Operand]:
+        if self._graph.framework != "onnx" or not onnx.defs.has(node.op):
+            return {}
+        try:
+            types, data = {}, {}
+            for name in node.reads:
+                operand, value = self.operands[name], self._scope.values.get(name)
+                code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(operand.dtype)) if operand.dtype else 0
+                types[name] = onnx.helper.make_tensor_type_proto(code, operand.shape)
+                if isinstance(value, Value) and value.data is not None and value.size <= MOST_VALUES:
+                    data[name] = onnx.numpy_helper.from_array(value.data)
+                elif operand.values is not None:
+                    array = np.array(operand.values, operand.dtype).reshape(operand.static_shape or ())
+                    data[name] = onnx.numpy_helper.from_array(array)
+            sides = ([name or "" for name in side] for side in (node.inputs, node.outputs))
+            proto = onnx.helper.make_node(node.op, *sides, **node.attrs)
+            schema = onnx.defs.get_schema(node.op, node.version)
+            results = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
+        except Exception:  # ONNX's C++ raises many kinds, and any of them only leaves a shape unknown
+            return {}
+        return {name: _as_declared(name, declared(type)) for name, type in results.items()}
+
+
+def _knowledge(operand: Operand) -> int:
+    return -1 if operand.shape is None else sum(dim is not None for dim in operand.shape)

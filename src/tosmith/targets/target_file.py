@@ -1,0 +1,213 @@
+"""Reading a target's TOML file, and those that it extends."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tosmith.errors import FileError, InputError
+from tosmith.files import read_bytes
+from tosmith.targets.expressions import BadExpression, Expression, Template
+from tosmith.targets.judging import LAYER_NAMES
+from tosmith.targets.layers import MODEL_FACTS
+from tosmith.targets.target import Rule, Target
+
+_DATA = Path(__file__).parent / "data"
+_VERSION = 1
+_LONGEST_CHAIN = 16
+_FORMATS = ("onnx", "tflite", "tosa")
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _RuleTable(_Table):
+    id: str = Field(min_length=1)
+    title: str | None = None
+    format: Literal["onnx", "tflite", "tosa"] | None = None
+    when: str | None = None
+    require: str
+    reason: str = Field(min_length=1)
+    remedy: str = Field(min_length=1)
+    source: str = Field(min_length=1)
+
+
+class _LayerRule(_RuleTable):
+    ops: list[str] = []
+    verdict: Literal["host", "undocumented"] = "host"
+
+
+class _ModelRule(_RuleTable):
+    rejects: bool = True
+
+
+class _Operators(_Table):
+    source: str = Field(min_length=1)
+    onnx: list[str] = []
+    tflite: list[str] = []
+    tosa: list[str] = []
+    patterns: list[Literal["PRelu", "HardSwish", "GELU", "LayerNorm"]] = []
+    without: list[str] = []
+
+
+class _File(_Table):
+    version: int
+    extends: str | list[str] = []
+    description: str | None = None
+    judges: Literal["source", "tosa"] | None = None
+    parts: Literal["onnx", "tosa"] | None = None
+    options: Literal["tidl", "none"] | None = None
+    max_subgraphs: int | None = Field(default=None, ge=1)
+    notes: list[str] = []
+    drop: list[str] = []
+    operators: _Operators | None = None
+    remedies: dict[str, str] = {}
+    rules: list[_LayerRule] = []
+    model_rules: list[_ModelRule] = []
+
+
+def target_names() -> list[str]:
+    """The names of the built-in targets."""
+    return sorted(path.stem for path in _DATA.glob("*.toml"))
+
+
+def load_target(target: str | os.PathLike[str] | Target) -> Target:
+    """A built-in target by its name, or a target file by its path."""
+    if isinstance(target, Target):
+        return target
+    if not isinstance(target, str | os.PathLike):
+        raise InputError(f"a target is a name or a file's path, not a {type(target).__name__}")
+    if isinstance(target, str) and target in target_names():
+        return _built_in(target)
+    path = Path(target)
+    if path.suffix.lower() != ".toml" and not os.path.isfile(path):
+        close = difflib.get_close_matches(str(target).lower(), target_names(), 1)
+        guess = f" (did you mean {close[0]}?)" if close else ""
+        raise InputError(
+            f"--target: there is no target {str(target)!r}{guess}; "
+            f"give a .toml file or one of {', '.join(target_names())}"
+        )
+    return _merged(path)
+
+
+@cache
+def _built_in(name: str) -> Target:
+    return _merged(_DATA / f"{name}.toml")
+
+
+def _read(path: Path) -> _File:
+    try:
+        content = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FileError(f"'{path}' is not TOML in UTF-8: {error}") from None
+    if content.get("version") != _VERSION:
+        found = f"is of version {content['version']!r}" if "version" in content else "has no version"
+        raise FileError(f"'{path}' {found}, and this tosmith reads target files with `version = {_VERSION}`")
+    try:
+        return _File.model_validate(content)
+    except ValidationError as error:
+        raise FileError("\n".join(_fault(path, content, fault) for fault in error.errors()[:10])) from None
+
+
+def _fault(path: Path, content: Mapping[str, Any], fault: Mapping[str, Any]) -> str:
+    keys, place = list(fault["loc"]), ""
+    if keys[0] in ("rules", "model_rules") and len(keys) > 2:
+        place = f"rule {content[keys[0]][keys[1]].get('id', keys[1] + 1)!r}: "
+        keys = keys[2:]
+    key = ".".join(map(str, keys))
+    wording = {"extra_forbidden": f"{key!r} is no key of a target file", "missing": f"{key!r} is missing"}
+    return f"'{path}': {place}" + wording.get(fault["type"], f"{key} is {fault['input']!r}: {fault['msg']}")
+
+
+def _chain(path: Path, found: dict[Path, _File], above: Sequence[Path] = ()) -> dict[Path, _File]:
+    """The files that make a target, bases first."""
+    identity = path.resolve()
+    if identity in above:
+        raise FileError(f"'{path}' extends itself")
+    if len(above) + len(found) >= _LONGEST_CHAIN:
+        raise FileError(f"'{path}': a target is made of at most {_LONGEST_CHAIN} files")
+    file = _read(path)
+    for name in [file.extends] if isinstance(file.extends, str) else file.extends:
+        base = _DATA / f"{name}.toml" if name in target_names() else path.parent / name
+        if not os.path.isfile(base):
+            raise FileError(f"'{path}' extends {name!r}, which is neither a built-in target nor a file")
+        if base.resolve() not in map(Path.resolve, found):
+            _chain(base, found, [*above, identity])
+    found[path] = file
+    return found
+
+
+def _rules(path: Path, tables: Sequence[_RuleTable], names: Collection[str]) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    for table in tables:
+        if table.id in rules:
+            raise FileError(f"'{path}': two rules have the id {table.id!r}")
+        fields = table.model_dump()
+        for key, kind in (
+            ("when", Expression),
+            ("require", Expression),
+            ("reason", Template),
+            ("remedy", Template),
+        ):
+            try:
+                fields[key] = None if fields[key] is None else kind.parse(fields[key], names)
+            except BadExpression as error:
+                raise FileError(f"'{path}': rule {table.id!r}: {key}: {error}") from None
+        fields |= {"ops": tuple(fields.get("ops", ())), "title": table.title or table.id.replace("-", " ")}
+        rules[table.id] = Rule(file=str(path), **fields)
+    return rules
+
+
+def _merged(path: Path) -> Target:
+    """A later file's settings, and its rules of the same id, take the place of an earlier one's."""
+    settings: dict[str, Any] = {
+        "description": "",
+        "judges": "source",
+        "options": "none",
+        "max_subgraphs": None,
+    }
+    rules: dict[str, Rule] = {}
+    model_rules: dict[str, Rule] = {}
+    operators: dict[str, frozenset[str]] = {}
+    patterns: frozenset[str] = frozenset()
+    remedies: dict[str, str] = {}
+    notes: list[str] = []
+    source = ""
+    for place, file in _chain(path, {}).items():
+        settings |= file.model_dump(include={*settings, "parts"}, exclude_none=True)
+        for id in file.drop:
+            if not any([rules.pop(id, None), model_rules.pop(id, None)]):
+                raise FileError(f"'{place}' drops rule {id!r}, which no target that it extends has")
+        rules |= _rules(place, file.rules, LAYER_NAMES)
+        model_rules |= _rules(place, file.model_rules, MODEL_FACTS)
+        remedies |= file.remedies
+        notes += file.notes
+        if listed := file.operators:
+            if stray := set(listed.without).difference(patterns, *operators.values()):
+                raise FileError(
+                    f"'{place}': operators.without: no target that it extends lists {min(stray)!r}"
+                )
+            for format in _FORMATS:
+                if names := {*operators.get(format, ()), *getattr(listed, format)}:
+                    operators[format] = frozenset(names.difference(listed.without))
+            patterns, source = patterns.union(listed.patterns).difference(listed.without), listed.source
+    settings.setdefault("parts", "onnx" if settings["judges"] == "source" else "tosa")
+    return Target(
+        name=path.stem,
+        notes=tuple(notes),
+        operators=operators,
+        operators_source=source,
+        patterns=patterns,
+        remedies=remedies,
+        rules=tuple(rules.values()),
+        model_rules=tuple(model_rules.values()),
+        **settings,
+    )
