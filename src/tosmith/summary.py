@@ -13,8 +13,9 @@ from tosmith.errors import TosmithError
 from tosmith.formats.vgf import Package, read_package
 from tosmith.formats.vgf.contents import contents
 from tosmith.formats.vgf.joining import shader_refusal
-from tosmith.formats.vgf.package import FORMAT_DTYPES, Binding, format_name
+from tosmith.formats.vgf.package import FORMAT_DTYPES, Binding
 from tosmith.frontends.source import SourceGraph
+from tosmith.images.formats import format_name
 from tosmith.ir import Array, Node, Quantization, TensorSpec, format_shape, tosa
 from tosmith.model import Model, load
 from tosmith.model.sources import Source, is_tosa, read_source

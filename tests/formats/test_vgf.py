@@ -14,8 +14,8 @@ from tosmith import formats
 from tosmith.cli import main
 from tosmith.errors import ConversionError, FileError
 from tosmith.formats.spirv import read_graph_module
-from tosmith.formats.spirv.binary import Code
 from tosmith.formats.spirv.builder import Builder, Section
+from tosmith.formats.spirv.numbering import Code
 from tosmith.formats.vgf import constant_array, read_package, segment_graph
 from tosmith.formats.vgf.encoder import encode
 from tosmith.formats.vgf.package import (
@@ -236,7 +236,7 @@ def changed_resource(index, **changes):
         (lambda: changed_resource(1, shape=(6, 4)), r"the graph takes it as float32\[4,6\]"),
         (lambda: changed_resource(1, shape=(-1, 6)), "must be static"),
         (lambda: changed_resource(0, shape=(40, 6)), "has 96 bytes"),
-        (lambda: changed_resource(1, format=37), "VkFormat 37"),
+        (lambda: changed_resource(1, format=37), "VK_FORMAT_R8G8B8A8_UNORM"),
     ],
 )
 def test_a_package_that_contradicts_itself_is_refused(package, words, tmp_path):

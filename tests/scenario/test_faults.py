@@ -16,6 +16,15 @@ RESOURCES = [
     ([X, X], "[1].tensor.uid", "already the uid of resources[0].tensor"),
     ([tensor("t", DIMS, src="TEMPLATE_PATH_TENSOR_INPUT_0")], "[0].tensor.src", "placeholder"),
     ([tensor("t", DIMS, dst="TEMPLATE_PATH_TENSOR_OUTPUT_0")], "[0].tensor.dst", "placeholder"),
+    ([tensor("t", DIMS, dst="out/TEMPLATE_PATH_TENSOR_OUTPUT_0.npy")], "[0].tensor.dst", "still here"),
+    ([graph("")], "[0].graph.src", "is empty"),
+    ([tensor("t", DIMS, shader_access="READONLY")], "[0].tensor.shader_access", "did you mean 'readonly'"),
+    ([tensor("t", [1, 2.5])], "[0].tensor.dims[1]", "is 2.5"),
+    (
+        [image("i", 3, 1, dst="o.dds", **group()), tensor("t", DIMS, **group())],
+        "[1].tensor.memory_group",
+        "holds bytes 0 to 48",
+    ),
     ([tensor("t", DIMS, src="lost.npy")], "[0].tensor.src", "there is no file"),
     ([tensor("t", DIMS, src="a\0b")], "[0].tensor.src", "not a file's path"),
     ([tensor("t", DIMS, src="x.dds")], "[0].tensor.src", "alias an image"),
@@ -141,6 +150,7 @@ def test_a_file_that_is_no_scenario_is_refused(tmp_path, content, words):
         scenario.run(tmp_path / "s.json")
 
 
+@pytest.mark.filterwarnings("ignore::tosmith.TosmithWarning")
 def test_no_value_in_any_place_crashes(tmp_path, x):
     resources = [GRAPH, PICTURE, tensor("x", DIMS, **group()), Y]
     content = json.loads(json.dumps({"resources": resources, "commands": [dispatch("x", "y")]}))

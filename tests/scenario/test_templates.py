@@ -56,6 +56,38 @@ def test_a_picture_reaches_a_uint8_model_unshifted(tmp_path, rng, monkeypatch):
     np.testing.assert_array_equal(np.load("y.npy")[0], pixels)
 
 
+@pytest.fixture
+def unsigned(tmp_path, monkeypatch):
+    """x.npy, and a uint8 model whose VGF says int8, as no RESCALE shows the sign."""
+    monkeypatch.chdir(tmp_path)
+    model = parse("g (uint8[2,3] x) => (uint8[3,2] y) { y = Transpose(x) }")
+    tosmith.load(model).save("m.vgf")
+    x = np.uint8([[0, 1, 127], [128, 200, 255]])
+    np.save("x.npy", x)
+    return x
+
+
+@pytest.mark.parametrize("runner", ["ours", pytest.param("arm", marks=pytest.mark.toolchains)])
+def test_a_uint8_model_takes_and_gives_uint8_files(unsigned, runner):
+    scenario.template("m.vgf", "s.json", inputs=["x.npy"], outputs=["y.npy"])
+    if runner == "arm":
+        ml_sdk.scenario_runner("s.json")
+    else:
+        assert scenario.run("s.json", engine="reference").notes == ()
+    np.testing.assert_array_equal(np.load("y.npy"), unsigned.T, strict=True)
+
+
+def test_a_uint8_result_that_is_saved_as_int8_is_warned_of(unsigned, tmp_path):
+    np.save("x.npy", unsigned.view(np.int8))
+    text = json.dumps(scenario.template("m.vgf"))
+    for placeholder, file in (("INPUT", "x.npy"), ("OUTPUT", "y.npy")):
+        text = text.replace(f"TEMPLATE_PATH_TENSOR_{placeholder}_0", file)
+    (tmp_path / "s.json").write_text(text)
+    with pytest.warns(tosmith.TosmithWarning, match=r"resources\[2\].tensor.dst: .* .view\('uint8'\)"):
+        scenario.run("s.json", engine="reference")
+    np.testing.assert_array_equal(np.load("y.npy").view(np.uint8), unsigned.T)
+
+
 @pytest.mark.parametrize(
     ("shape", "files", "words"),
     [

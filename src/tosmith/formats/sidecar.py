@@ -31,13 +31,13 @@ class Interface:
     outputs: Mapping[str, Port]
 
 
-def _path(model: Path) -> Path:
+def path_of(model: Path) -> Path:
     return model.with_name(model.name + ".json")
 
 
 def save(model: Path, content: memoryview, declared: Mapping[str, TensorSpec], interface: Interface) -> None:
     """Write the sidecar of the file `model`, or remove an old one if its `declared` tensors say it all."""
-    path = _path(model)
+    path = path_of(model)
     if all(
         port.tensor == name and port.spec == declared[port.tensor]
         for side in (interface.inputs, interface.outputs)
@@ -66,7 +66,7 @@ def _entry(name: str, port: Port) -> dict[str, Any]:
 
 def load(model: Path, content: bytes, block: Block) -> Interface | None:
     """None if the file `model` has no sidecar."""
-    path = _path(model)
+    path = path_of(model)
     if not path.exists():
         return None
     remedy = (

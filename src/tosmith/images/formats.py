@@ -11,7 +11,7 @@ import numpy as np
 
 from tosmith.errors import InputError
 
-__all__ = ["FORMATS", "PixelFormat", "by_number", "pixel_format"]
+__all__ = ["FORMATS", "PixelFormat", "by_number", "format_name", "pixel_format"]
 
 _PREFIX = "VK_FORMAT_"
 
@@ -64,6 +64,11 @@ def by_number(number: int) -> PixelFormat:
     if number not in _BY_NUMBER:
         raise InputError(f"VkFormat {number} is not a supported format: those are the uncompressed ones")
     return _BY_NUMBER[number]
+
+
+def format_name(number: int) -> str:
+    """Of any VkFormat, supported or not."""
+    return _BY_NUMBER[number].name if number in _BY_NUMBER else f"VkFormat {number}"
 
 
 _INTEGER_KINDS = ("UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT")

@@ -31,6 +31,7 @@ def check_filled(storages: Mapping[str, Storage], faults: Faults) -> None:
     for memory in {storage.memory: None for storage in storages.values()}:
         loaded = [member for member in memory.members if member.is_loaded]
         if not loaded:
+            _check_heights(memory.members, faults)
             continue
         filled = sorted((m.offset, m.end) for m in memory.members if m.is_loaded or m.is_written)
         for member in memory.members:
@@ -43,6 +44,24 @@ def check_filled(storages: Mapping[str, Storage], faults: Faults) -> None:
                     f"{member.uid!r} overruns its memory: it covers bytes {_span(member)}, "
                     f"{loaded[0].uid!r} holds bytes {_span(loaded[0])}, and no command writes the rest",
                 )
+
+
+def _check_heights(members: list[Storage], faults: Faults) -> None:
+    """A result that is taller than the image that shows it would be cropped without a word."""
+    for tensor in members:
+        others = [member for member in members if member is not tensor]
+        last = max(others, key=lambda member: member.end, default=None)
+        if (
+            isinstance(tensor, TensorStorage)
+            and isinstance(last, ImageStorage)
+            and tensor.offset < last.end < tensor.end
+            and tensor.shape[-2:-1] == (last.width,)
+        ):
+            faults.add(
+                f"{tensor.where}.memory_group",
+                f"{tensor.uid!r} overruns its memory: it covers bytes {_span(tensor)}, "
+                f"and {last.uid!r}, {last}, holds bytes {_span(last)}",
+            )
 
 
 def _span(storage: Storage) -> str:

@@ -43,6 +43,8 @@ def decode(value: Any, wanted: Any, where: str, faults: Faults) -> Any:
         faults.add(where, f"must be an object, and is {shown(value)}")
     elif type(value) is wanted:
         return value
+    elif wanted is int and isinstance(value, float) and value.is_integer():
+        return int(value)
     else:
         faults.add(where, f"must be {_NOUNS[wanted]}, and is {shown(value)}")
     return None

@@ -17,6 +17,7 @@ R = TypeVar("R", bound=schema.Resource)
 
 _LARGEST_FILE = 2**24
 _PLACEHOLDER = re.compile(r"TEMPLATE_PATH_[A-Z_]+_\d+")
+_NOT_IN_PATHS = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 _KINDS = {kind: name for name, kind in schema.RESOURCES.items()}
 
 
@@ -112,11 +113,13 @@ class Document:
 
 
 def located(name: str, folder: Path) -> Path:
-    if _PLACEHOLDER.fullmatch(name):
-        raise InputError(f"the template's placeholder {name} is still here; replace it with a file's path")
-    if not name or not name.isprintable():
+    if left := _PLACEHOLDER.search(name):
+        raise InputError(f"the template's placeholder {left[0]} is still here; replace it with a file's path")
+    if not name:
+        raise InputError("it is empty, and must be a file's path")
+    if _NOT_IN_PATHS.search(name):
         raise InputError(f"{name!r} is not a file's path; in JSON, write a backslash as \\\\ or use /")
-    return folder / name
+    return folder / name.replace("\\", "/")  # a scenario from Windows means the same everywhere
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     import difflib
 
     names = list(known)
-    if close := difflib.get_close_matches(wrong, names, 1, 0.75):
-        return f"; did you mean {close[0]!r}?"
+    by_lower = {name.lower(): name for name in names}
+    if close := difflib.get_close_matches(wrong.lower(), by_lower, 1, 0.75):
+        return f"; did you mean {by_lower[close[0]]!r}?"
     return f"; use one of {', '.join(names[:16])}{', …' * (len(names) > 16)}" if names else ""

@@ -1,8 +1,9 @@
 """Checks `dispatch_graph`, and makes a step of each segment."""
 
 import math
+from contextlib import suppress
 
-from tosmith.errors import FileError
+from tosmith.errors import Caution, FileError
 from tosmith.formats import vgf
 from tosmith.formats.vgf.package import Category, Language, ModuleKind, Package, Segment
 from tosmith.model import Model
@@ -10,7 +11,7 @@ from tosmith.scenario import schema, shaders
 from tosmith.scenario.binding import bind, graph_step, model_of
 from tosmith.scenario.context import Context
 from tosmith.scenario.faults import suggestion
-from tosmith.scenario.ports import open_graph, ports_of, storage_for
+from tosmith.scenario.ports import Port, open_graph, ports_of, sources_of, storage_for
 from tosmith.scenario.steps import GraphStep, ShaderStep, Slot, Step
 from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
 
@@ -43,6 +44,7 @@ class OpenGraph:
         package = self._graph
         if isinstance(package, Model):
             return [] if bound is None else [graph_step(command.graph_ref, command, package, bound)]
+        self._warn_of_signs(bound or {})
         # An alias follows what is bound, so sharing it would join the resources of separate dispatches.
         storages = {
             k: storage if package.resources[k].alias_group is None else self._intermediate(package, k)
@@ -70,6 +72,26 @@ class OpenGraph:
         )
         self.intermediates.append(storage)
         return storage
+
+    def _warn_of_signs(self, bound: dict[Port, Storage]) -> None:
+        """A score of 200 that is saved as −56 would lose an argmax."""
+        context = self._context
+        saved = {resource.uid for resource in context.document.all(schema.Tensor) if resource.dst}
+        signed = {
+            port: storage
+            for port, storage in bound.items()
+            if port.is_output and storage.uid in saved and isinstance(storage, TensorStorage)
+            if storage.format.kind == "SINT"
+        }
+        if not signed:
+            return
+        with suppress(FileError):  # the run itself does not need the sidecar
+            sources = sources_of(context.paths[self._resource.uid], self._graph, self._ports)
+            for port, storage in signed.items():
+                if meant := port.meant_format(sources.get(port)):
+                    reason = f"the source model's output is {meant.dtype}, and is saved as {storage.dtype}"
+                    advice = f"read the file with .view('{meant.dtype}')"
+                    context.notes.append(Caution(f"{storage.where}.dst: {reason}; {advice}"))
 
     def _check_targets(self, command: schema.DispatchGraph) -> None:
         modules = self._graph.modules if isinstance(self._graph, Package) else ()

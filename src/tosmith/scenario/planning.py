@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tosmith.scenario import aliasing, contents, schema
+from tosmith.scenario import aliasing, contents, dataflow, schema
 from tosmith.scenario.barriers import check_barriers
 from tosmith.scenario.context import Context
 from tosmith.scenario.document import Document, located
@@ -50,7 +50,7 @@ def plan(path: Path, output: Path, dumps: Mapping[str, Path]) -> Plan:
     for uid, storage in context.storages.items():
         if storage.is_loaded:
             contents.fill(storage, context.arrays[uid])
-    return Plan(steps, destinations, context.notes)
+    return Plan(steps, destinations, [*context.notes, *dataflow.cautions(steps)])
 
 
 def _steps(command: schema.Entry, graphs: dict[str, OpenGraph], context: Context) -> Sequence[Step]:

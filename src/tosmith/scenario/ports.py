@@ -1,18 +1,20 @@
 """What a graph asks to have bound: the inputs and outputs of a VGF, or of any model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tosmith.errors import FileError, InputError
 from tosmith.formats import vgf
 from tosmith.formats.vgf.package import Binding, DescriptorType, Package, Resource, Sampler
-from tosmith.images.formats import by_number
-from tosmith.ir import Shape, format_shape
+from tosmith.images.formats import PixelFormat, by_number
+from tosmith.ir import Shape, TensorSpec, format_shape
 from tosmith.model import Model, load
 from tosmith.scenario.contents import swap_hint
 from tosmith.scenario.storage import BufferStorage, ImageStorage, Storage, TensorStorage, format_of
+
+Source = tuple[str, TensorSpec]  # a port's name and type in the model that was converted
 
 _KINDS: dict[int | None, str] = {
     DescriptorType.TENSOR_ARM: "tensor",
@@ -46,6 +48,13 @@ class Port:
     def __str__(self) -> str:
         return f"{'output' if self.is_output else 'input'} {self.name!r}"
 
+    def meant_format(self, source: Source | None) -> PixelFormat | None:
+        """The format in which the source model reads a tensor's bits, if that is not the graph's."""
+        if source is None or not isinstance(self.wanted, TensorStorage):
+            return None
+        meant, held = source[1].dtype, self.wanted.dtype
+        return format_of(meant) if meant != held and meant.itemsize == held.itemsize else None
+
     def check(self, given: Storage) -> None:
         if str(given) == str(self.wanted):
             return
@@ -75,6 +84,11 @@ def ports_of(graph: Package | Model) -> list[Port]:
             wanted = TensorStorage(uid=name, where="", format=format_of(spec.dtype), shape=spec.shape)
             ports.append(Port(name, 0, len(ports), is_output, wanted))
     return ports
+
+
+def sources_of(path: Path, graph: Package | Model, ports: list[Port]) -> dict[Port, Source]:
+    described = vgf.source_interface(path, graph) if isinstance(graph, Package) else []
+    return dict(zip(ports, described, strict=True)) if described else {}
 
 
 def storage_for(resource: Resource, uid: str, where: str) -> Storage:
@@ -115,20 +129,18 @@ def _package_port(package: Package, binding: Binding, position: int, is_output: 
         for (set, id), resource in segment.resources.items()
         if (id, resource) == (binding.binding, binding.resource)
     )
-    wanted = storage_for(package.resources[binding.resource], name, "")
+    # As in Arm's runner, an image that a scenario binds brings its own sampler.
+    wanted = storage_for(replace(package.resources[binding.resource], sampler=None), name, "")
     return Port(name, next(sets, 0), binding.binding, is_output, wanted, binding.resource)
 
 
 def _sampler(sampler: Sampler, uid: str) -> dict[str, Any]:
-    if sampler.address_mode_u != sampler.address_mode_v:
-        raise FileError(
-            f"the sampler of {uid!r} has two address modes, and only one for both axes is supported"
-        )
     try:
         return {
             "min_filter": _FILTERS[sampler.min_filter],
             "mag_filter": _FILTERS[sampler.mag_filter],
             "address_mode": _ADDRESS_MODES[sampler.address_mode_u],
+            "vertical_address_mode": _ADDRESS_MODES[sampler.address_mode_v],
             "border_color": _BORDER_COLORS[sampler.border_color],
         }
     except IndexError:

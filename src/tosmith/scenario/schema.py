@@ -78,6 +78,9 @@ class Stored(Resource):
     dst: str | None = None
     memory_group: MemoryGroup | None = None
 
+    def __post_init__(self) -> None:
+        self.src, self.dst = self.src or None, self.dst or None  # Arm's manual writes "" for none
+
 
 class Buffer(Stored):
     size: Count

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tosmith.errors import InputError
 from tosmith.scenario import schema
 from tosmith.scenario.context import Context
 from tosmith.scenario.steps import ShaderStep, Slot
@@ -64,15 +63,7 @@ def compile_runnable(shader: vulkan.Shader) -> vulkan.CompiledShader:
     from tosmith.scenario import vulkan
 
     compiled = vulkan.compile_shader(shader)
-    if compiled.interface.uses_tensors:
-        raise InputError(
-            f"shader '{compiled.name}' uses GL_ARM_tensors, which tosmith does not run; "
-            "bind a buffer that aliases the tensor, or use Arm's scenario_runner"
-        )
-    if (stage := compiled.interface.stage) != "compute":
-        raise InputError(
-            f"shader '{compiled.name}' is a {stage} shader, and tosmith runs only compute shaders"
-        )
+    vulkan.check_runnable(compiled)
     return compiled
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,14 @@ from tosmith.errors import InputError
 from tosmith.formats.vgf.package import ModuleKind, Package
 from tosmith.images import textures
 from tosmith.images.formats import FORMATS, PixelFormat
-from tosmith.ir import TensorSpec
-from tosmith.model import Model, load
 from tosmith.scenario import contents
 from tosmith.scenario.graphs import LANGUAGES
-from tosmith.scenario.ports import Port, open_graph, picture_size, ports_of
+from tosmith.scenario.ports import Port, Source, open_graph, picture_size, ports_of, sources_of
 from tosmith.scenario.running import write_json
-from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage, format_of
+from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
 
 Json = dict[str, Any]
 Files = Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
-Source = tuple[str, TensorSpec]  # a port's name and type in the model that was converted
 
 _GRAPH = "vgf_graph_ref"
 _ORDER = ("graph", "image", "tensor", "buffer", "shader")
@@ -45,7 +43,7 @@ def template(
     graph = open_graph(model)
     ports = ports_of(graph)
     sides = {"input": [p for p in ports if not p.is_output], "output": [p for p in ports if p.is_output]}
-    sources = _source_interface(model, graph, ports) if inputs or outputs else {}
+    sources = sources_of(model, graph, ports) if inputs or outputs else {}
     given = _assign(inputs, sides["input"], sources, "input")
     given |= _assign(outputs, sides["output"], sources, "output")
     holders = {port: _holder(port, file, sources.get(port)) for port, file in given.items()}
@@ -80,14 +78,6 @@ def template(
         check_destination(Path(path), [model, *given.values()])
         write_json(Path(path), scenario)
     return scenario
-
-
-def _source_interface(model: Path, graph: Package | Model, ports: list[Port]) -> dict[Port, Source]:
-    """A VGF numbers its inputs and outputs, and may hold uint8 as int8. Its sidecar knows better."""
-    if not isinstance(graph, Package) or not model.with_name(f"{model.name}.json").exists():
-        return {}
-    loaded = load(model)
-    return dict(zip(ports, [*loaded.inputs.items(), *loaded.outputs.items()], strict=True))
 
 
 def _assign(files: Files, ports: list[Port], sources: Mapping[Port, Source], role: str) -> dict[Port, Path]:
@@ -138,8 +128,9 @@ def _resources(port: Port, holder: Storage, role: str, k: int, file: str | None)
         placeholder = f"TEMPLATE_PATH_{storage.kind.upper()}_{role.upper()}_{k}"
         return [{storage.kind: body | {key: file or placeholder}}]
     group = {"memory_group": {"id": f"{role}_{k}_memory"}}
-    image = {"uid": f"{role}_{k}_image", **access, **_description(holder), key: file}
-    return [{"image": image | group}, {"tensor": body | group}]
+    suffix = "image" if isinstance(holder, ImageStorage) else "file"
+    alias = {"uid": f"{role}_{k}_{suffix}", **access, **_description(holder), key: file}
+    return [{holder.kind: alias | group}, {"tensor": body | group}]
 
 
 def _description(storage: Storage) -> Json:
@@ -151,13 +142,14 @@ def _description(storage: Storage) -> Json:
 
 
 def _holder(port: Port, file: Path, source: Source | None) -> Storage:
-    """What reads or writes the file: the port's own resource, or an image for its tensor to alias."""
-    tensor = port.wanted
-    if not isinstance(tensor, TensorStorage) or file.suffix.lower() not in contents.IMAGE_SUFFIXES:
+    """What reads or writes the file: the port's own resource, or an alias of it with the file's type."""
+    tensor, meant = port.wanted, port.meant_format(source)
+    if not isinstance(tensor, TensorStorage):
         return tensor
+    if file.suffix.lower() not in contents.IMAGE_SUFFIXES:
+        return replace(tensor, format=meant) if meant else tensor
     height, width = picture_size(tensor.shape, port.name)
-    meant = source[1].dtype if source and source[1].dtype.itemsize == tensor.dtype.itemsize else tensor.dtype
-    format = _image_format(tensor, format_of(meant))
+    format = _image_format(tensor, meant or tensor.format)
     if not port.is_output:
         texture = textures.read_texture(file)
         if (texture.width, texture.height) != (width, height):

@@ -1,10 +1,10 @@
-"""What the SPIR-V reader and writer share: instructions as words, and the numbering."""
+"""What the SPIR-V reader and writer share: instructions as words, and TOSA's numbering."""
 
 import struct
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 
 from tosmith.errors import require
+from tosmith.formats.spirv.numbering import Code
 from tosmith.ir import DType, Op, tosa
 
 Words = Sequence[int]
@@ -17,47 +17,10 @@ MOST_OPERANDS = 0xFFFE
 TOSA_SET = "TOSA.001000.1"
 DEBUG_SET = "NonSemantic.Graph.DebugInfo.1"
 DEBUG_GRAPH, DEBUG_OPERATION = 1, 2
-BINDING, DESCRIPTOR_SET = 33, 34
 
 # The instruction set numbers TOSA's operators from 0, and ends before CONST.
 OPERATORS: dict[int, Op] = {code - 1: op for code, op in tosa.BY_CODE.items() if code < tosa.Structural.CONST}
 ACCUMULATORS = {1: DType.INT32, 2: DType.FP16, 3: DType.FP32, 4: DType.INT48}
-
-
-class Code(IntEnum):
-    NAME = 5
-    STRING = 7
-    LINE = 8
-    EXTENSION = 10
-    EXT_INST_IMPORT = 11
-    EXT_INST = 12
-    MEMORY_MODEL = 14
-    CAPABILITY = 17
-    TYPE_VOID = 19
-    TYPE_BOOL = 20
-    TYPE_INT = 21
-    TYPE_FLOAT = 22
-    TYPE_ARRAY = 28
-    TYPE_STRUCT = 30
-    TYPE_POINTER = 32
-    CONSTANT_TRUE = 41
-    CONSTANT_FALSE = 42
-    CONSTANT = 43
-    CONSTANT_COMPOSITE = 44
-    CONSTANT_NULL = 46
-    VARIABLE = 59
-    DECORATE = 71
-    COMPOSITE_EXTRACT = 81
-    NO_LINE = 317
-    TYPE_TENSOR = 4163
-    GRAPH_CONSTANT = 4181
-    GRAPH_ENTRY_POINT = 4182
-    GRAPH = 4183
-    GRAPH_INPUT = 4184
-    GRAPH_SET_OUTPUT = 4185
-    GRAPH_END = 4186
-    TYPE_GRAPH = 4190
-    CONSTANT_REPLICATE = 4461
 
 
 # The instruction that declares each type, without its id. Integers are signless, and int48 takes 64 bits.

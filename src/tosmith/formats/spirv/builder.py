@@ -6,15 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from tosmith.formats.spirv.binary import (
-    MAGIC,
-    MOST_OPERANDS,
-    SCALAR_TYPES,
-    Code,
-    Words,
-    instruction,
-    text_words,
-)
+from tosmith.formats.spirv.binary import MAGIC, MOST_OPERANDS, SCALAR_TYPES, Words, instruction, text_words
+from tosmith.formats.spirv.numbering import Code
 from tosmith.ir import Array, DType, TensorType
 
 _VERSION = 0x00010500

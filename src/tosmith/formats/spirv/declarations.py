@@ -9,11 +9,11 @@ from tosmith.formats.spirv.binary import (
     DEBUG_OPERATION,
     DEBUG_SET,
     SCALAR_TYPES,
-    Code,
     Words,
     instructions,
     split_text,
 )
+from tosmith.formats.spirv.numbering import Code
 from tosmith.ir import Array, DType, Level, TensorType
 
 _DTYPES = {words: dtype for dtype, words in SCALAR_TYPES.items()}

@@ -8,17 +8,9 @@ from typing import Any
 from tosmith.errors import ConversionError, require
 from tosmith.formats.flatten import Names
 from tosmith.formats.listing import Block, Operator, Tensor, attribute_params, operand_params
-from tosmith.formats.spirv.binary import (
-    ACCUMULATORS,
-    BINDING,
-    DESCRIPTOR_SET,
-    OPERATORS,
-    TOSA_SET,
-    Code,
-    Slot,
-    Words,
-)
+from tosmith.formats.spirv.binary import ACCUMULATORS, OPERATORS, TOSA_SET, Slot, Words
 from tosmith.formats.spirv.declarations import Body, Declarations
+from tosmith.formats.spirv.numbering import Code, Decoration
 from tosmith.formats.tosa_schema import origin_of
 from tosmith.ir import Array, DType, Kind, Layer, Level, Op, Origin, Param, Shape, TensorType, constant, tosa
 
@@ -78,7 +70,10 @@ def _add_shape(block: Block, names: Names, dims: Shape) -> str:
 
 def _slot(module: Declarations, variable: int) -> Slot:
     try:
-        return module.decorations[variable, DESCRIPTOR_SET], module.decorations[variable, BINDING]
+        return (
+            module.decorations[variable, Decoration.DESCRIPTOR_SET],
+            module.decorations[variable, Decoration.BINDING],
+        )
     except KeyError:
         raise ConversionError(f"the variable %{variable} lacks its descriptor set or its binding") from None
 

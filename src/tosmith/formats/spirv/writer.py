@@ -8,17 +8,15 @@ from tosmith.errors import ConversionError
 from tosmith.formats.listing import Block, Operator, attribute_params
 from tosmith.formats.spirv.binary import (
     ACCUMULATORS,
-    BINDING,
     DEBUG_GRAPH,
     DEBUG_OPERATION,
     DEBUG_SET,
-    DESCRIPTOR_SET,
     OPERATORS,
     TOSA_SET,
-    Code,
     text_words,
 )
 from tosmith.formats.spirv.builder import Builder, Section
+from tosmith.formats.spirv.numbering import Code, Decoration
 from tosmith.formats.tosa_schema import location_of
 from tosmith.ir import DType, Kind, Param, Shape, TensorType, constant, tosa
 
@@ -74,8 +72,8 @@ class _Writer:
     def _variable(self, type: int, binding: int) -> int:
         pointer = self.builder.declare(Code.TYPE_POINTER, None, _UNIFORM_CONSTANT, type)
         variable = self.builder.define(Section.GLOBALS, Code.VARIABLE, pointer, _UNIFORM_CONSTANT)
-        self.builder.add(Section.DECORATIONS, Code.DECORATE, variable, BINDING, binding)
-        self.builder.add(Section.DECORATIONS, Code.DECORATE, variable, DESCRIPTOR_SET, 0)
+        self.builder.add(Section.DECORATIONS, Code.DECORATE, variable, Decoration.BINDING, binding)
+        self.builder.add(Section.DECORATIONS, Code.DECORATE, variable, Decoration.DESCRIPTOR_SET, 0)
         return variable
 
     def _add(self, operator: Operator) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tosmith import files
 from tosmith.errors import ConversionError, FileError
-from tosmith.formats import model_file
+from tosmith.formats import model_file, sidecar
 from tosmith.formats.assemble import assemble
 from tosmith.formats.model_file import Specs
 from tosmith.formats.vgf.decoder import decode
@@ -13,15 +13,35 @@ from tosmith.formats.vgf.encoder import encode
 from tosmith.formats.vgf.joining import alone, constant_array, interface_specs, join
 from tosmith.formats.vgf.package import Package, Segment
 from tosmith.formats.vgf.packaging import package_graph
-from tosmith.ir import Graph, Shape, verify
+from tosmith.ir import Graph, Shape, TensorSpec, verify
 
-__all__ = ["Package", "Segment", "constant_array", "load", "read_package", "save", "segment_graph"]
+__all__ = [
+    "Package",
+    "Segment",
+    "constant_array",
+    "load",
+    "read_package",
+    "save",
+    "segment_graph",
+    "source_interface",
+]
 
 
 def read_package(path: Path) -> Package:
     content = files.read_bytes(path)
     with model_file.reading(path):
         return decode(content)
+
+
+def source_interface(path: Path, package: Package) -> list[tuple[str, TensorSpec]]:
+    """The source's inputs, then its outputs, if the file has a sidecar. A VGF may hold uint8 as int8."""
+    if not sidecar.path_of(path).exists():
+        return []
+    with model_file.reading(path):
+        block = join(package).main
+    found = sidecar.load(path, files.read_bytes(path), block)
+    sides = (found.inputs, found.outputs) if found else ()
+    return [(name, port.spec) for side in sides for name, port in side.items()]
 
 
 def segment_graph(package: Package, segment: Segment) -> Graph:

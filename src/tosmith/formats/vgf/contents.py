@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from tosmith.formats.vgf.package import DescriptorType, Module, Package, Resource, Segment, format_name
+from tosmith.formats.vgf.package import DescriptorType, Module, Package, Resource, Segment
+from tosmith.images.formats import format_name
 
 _DESCRIPTOR_NAMES = {int(type): f"VK_DESCRIPTOR_TYPE_{type.name}" for type in DescriptorType}
 

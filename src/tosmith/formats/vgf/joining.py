@@ -9,7 +9,8 @@ from tosmith.formats.listing import Block, Listing, Tensor
 from tosmith.formats.packing import unpack
 from tosmith.formats.spirv.binary import Slot
 from tosmith.formats.spirv.reader import add_copy, read_into
-from tosmith.formats.vgf.package import FORMAT_DTYPES, Binding, ModuleKind, Package, Segment, format_name
+from tosmith.formats.vgf.package import FORMAT_DTYPES, Binding, ModuleKind, Package, Segment
+from tosmith.images.formats import format_name
 from tosmith.ir import Array, DType, TensorSpec, TensorType
 
 _SIGNLESS = {

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
+from tosmith.images.formats import pixel_format
 from tosmith.ir import DType, Shape
 
 
@@ -36,45 +37,25 @@ class DescriptorType(IntEnum):
     TENSOR_ARM = 1000460000
 
 
-class TensorFormat(IntEnum):
-    """The values of VkFormat that have one channel, as tensors do."""
-
-    R8_UINT = 13
-    R8_SINT = 14
-    R16_UINT = 74
-    R16_SINT = 75
-    R16_SFLOAT = 76
-    R32_UINT = 98
-    R32_SINT = 99
-    R32_SFLOAT = 100
-    R64_UINT = 110
-    R64_SINT = 111
-    R8_BOOL_ARM = 1000460000
-    R16_SFLOAT_FPENCODING_BFLOAT16_ARM = 1000460001
-    R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM = 1000460002
-    R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM = 1000460003
-
-
-FORMAT_DTYPES: Mapping[int, DType] = {
-    TensorFormat.R8_UINT: DType.UINT8,
-    TensorFormat.R8_SINT: DType.INT8,
-    TensorFormat.R16_UINT: DType.UINT16,
-    TensorFormat.R16_SINT: DType.INT16,
-    TensorFormat.R16_SFLOAT: DType.FP16,
-    TensorFormat.R32_UINT: DType.UINT32,
-    TensorFormat.R32_SINT: DType.INT32,
-    TensorFormat.R32_SFLOAT: DType.FP32,
-    TensorFormat.R64_UINT: DType.UINT64,
-    TensorFormat.R64_SINT: DType.INT64,
-    TensorFormat.R8_BOOL_ARM: DType.BOOL,
-    TensorFormat.R16_SFLOAT_FPENCODING_BFLOAT16_ARM: DType.BF16,
-    TensorFormat.R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM: DType.FP8E4M3,
-    TensorFormat.R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM: DType.FP8E5M2,
+_TENSOR_FORMATS = {
+    "R8_UINT": DType.UINT8,
+    "R8_SINT": DType.INT8,
+    "R16_UINT": DType.UINT16,
+    "R16_SINT": DType.INT16,
+    "R16_SFLOAT": DType.FP16,
+    "R32_UINT": DType.UINT32,
+    "R32_SINT": DType.INT32,
+    "R32_SFLOAT": DType.FP32,
+    "R64_UINT": DType.UINT64,
+    "R64_SINT": DType.INT64,
+    "R8_BOOL_ARM": DType.BOOL,
+    "R16_SFLOAT_FPENCODING_BFLOAT16_ARM": DType.BF16,
+    "R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM": DType.FP8E4M3,
+    "R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM": DType.FP8E5M2,
 }
-
-
-def format_name(format: int) -> str:
-    return f"VK_FORMAT_{TensorFormat(format).name}" if format in FORMAT_DTYPES else f"VkFormat {format}"
+FORMAT_DTYPES: Mapping[int, DType] = {
+    pixel_format(name).number: dtype for name, dtype in _TENSOR_FORMATS.items()
+}
 
 
 @dataclass(frozen=True)

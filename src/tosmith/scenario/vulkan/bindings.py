@@ -28,6 +28,11 @@ class Sampler:
     address_mode: str = "CLAMP_EDGE"
     border_color: str = "FLOAT_TRANSPARENT_BLACK"
     custom_border_color: tuple[float, ...] = (0, 0, 0, 0)
+    vertical_address_mode: str | None = None  # only a VGF can give the axes different modes
+
+    @property
+    def address_modes(self) -> tuple[str, str]:
+        return self.address_mode, self.vertical_address_mode or self.address_mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +79,16 @@ class ImageBinding:
 Binding = BufferBinding | ImageBinding
 
 
+def check_runnable(shader: CompiledShader) -> None:
+    if shader.interface.uses_tensors:
+        raise InputError(
+            f"shader '{shader.name}' uses GL_ARM_tensors, which tosmith does not run; "
+            "bind a buffer that aliases the tensor, or use Arm's scenario_runner"
+        )
+    if (stage := shader.interface.stage) != "compute":
+        raise InputError(f"shader '{shader.name}' is a {stage} shader, and tosmith runs only compute shaders")
+
+
 def check_dispatch(shader: CompiledShader, bindings: Sequence[Binding], push_constants: bytes = b"") -> None:
     """Raise an InputError unless the shader can be run with these. Needs no device."""
     match_bindings(shader, bindings)
@@ -86,12 +101,7 @@ def check_dispatch(shader: CompiledShader, bindings: Sequence[Binding], push_con
 
 def match_bindings(shader: CompiledShader, bindings: Sequence[Binding]) -> list[tuple[Declaration, Binding]]:
     """Each place that the shader uses, once, with what is bound there."""
-    if shader.interface.uses_tensors:
-        raise InputError(f"shader '{shader.name}' uses GL_ARM_tensors, which is not supported; use buffers")
-    if shader.interface.stage != "compute":
-        raise InputError(
-            f"'{shader.name}' is a {shader.interface.stage} shader; only compute shaders are run"
-        )
+    check_runnable(shader)
     given: dict[tuple[int, int], Binding] = {}
     for binding in bindings:
         if given.setdefault((binding.set, binding.id), binding) is not binding:

@@ -11,8 +11,9 @@ import numpy as np
 
 from tosmith import files
 from tosmith.errors import ConversionError, FileError, InputError, TosmithWarning
+from tosmith.formats.spirv.numbering import Code, Decoration
 from tosmith.scenario.vulkan import tools
-from tosmith.scenario.vulkan.module import Decoration, Instruction, Module, Op
+from tosmith.scenario.vulkan.module import Instruction, Module
 from tosmith.scenario.vulkan.reflection import Interface, reflect
 
 _STAGE_SUFFIXES = {".vert": "vertex", ".frag": "fragment"}
@@ -106,12 +107,12 @@ def _specialize(module: Module, constants: Mapping[int, float], name: str) -> No
             continue
         unused.discard(number)
         constant = module.definitions[identity]
-        if constant.opcode == Op.SPEC_CONSTANT:
+        if constant.opcode == Code.SPEC_CONSTANT:
             constant.operands[2:] = _words(
                 module.definitions[constant.operands[0]], constants[number], number
             )
         elif constants[number] in (0, 1):
-            constant.opcode = Op.SPEC_CONSTANT_TRUE if constants[number] else Op.SPEC_CONSTANT_FALSE
+            constant.opcode = Code.SPEC_CONSTANT_TRUE if constants[number] else Code.SPEC_CONSTANT_FALSE
         else:
             raise InputError(
                 f"specialization constant {number} is a bool, which cannot be {constants[number]}"
@@ -123,7 +124,7 @@ def _specialize(module: Module, constants: Mapping[int, float], name: str) -> No
 
 def _words(scalar_type: Instruction, value: float, number: int) -> list[int]:
     bits = scalar_type.operands[1]
-    if scalar_type.opcode == Op.TYPE_FLOAT:
+    if scalar_type.opcode == Code.TYPE_FLOAT:
         try:
             packed = struct.pack(_FLOAT_CODES[bits], value).ljust(4, b"\0")
         except (OverflowError, struct.error):

@@ -42,7 +42,7 @@ def check_use(context: Context, image: ImageBinding, use: str) -> None:
         if "LINEAR" in (sampler.min_filter, sampler.mag_filter, sampler.mip_filter):
             needed |= vk.VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT
             use = "sampled image with a LINEAR filter"
-        custom = sampler.address_mode == "CLAMP_BORDER" and sampler.border_color.endswith("CUSTOM_EXT")
+        custom = "CLAMP_BORDER" in sampler.address_modes and sampler.border_color.endswith("CUSTOM_EXT")
         if custom and "customBorderColors" not in context.features:
             raise ExecutionError(f"{context.name} has no custom border colours")
     known = "S" not in image.format.order and not image.format.is_tensor_only
@@ -137,11 +137,13 @@ class DeviceImage:
 
     def _sampler(self, binding: ImageBinding) -> Any:
         vk, sampler = self._vk, binding.sampler
-        mode = getattr(vk, f"VK_SAMPLER_ADDRESS_MODE_{_ADDRESS_MODES[sampler.address_mode]}")
+        across, down = (
+            getattr(vk, f"VK_SAMPLER_ADDRESS_MODE_{_ADDRESS_MODES[mode]}") for mode in sampler.address_modes
+        )
         # A border whose type is not the image's is undefined, and a scenario's default is FLOAT.
         color = (
             sampler.border_color.partition("_")[2]
-            if sampler.address_mode == "CLAMP_BORDER"
+            if "CLAMP_BORDER" in sampler.address_modes
             else "OPAQUE_BLACK"
         )
         custom = None
@@ -161,9 +163,9 @@ class DeviceImage:
             magFilter=getattr(vk, f"VK_FILTER_{sampler.mag_filter}"),
             minFilter=getattr(vk, f"VK_FILTER_{sampler.min_filter}"),
             mipmapMode=getattr(vk, f"VK_SAMPLER_MIPMAP_MODE_{sampler.mip_filter}"),
-            addressModeU=mode,
-            addressModeV=mode,
-            addressModeW=mode,
+            addressModeU=across,
+            addressModeV=down,
+            addressModeW=across,
             maxLod=binding.mips - 1,
             borderColor=getattr(
                 vk, f"VK_BORDER_COLOR_{'INT' if binding.holds_integers else 'FLOAT'}_{color}"

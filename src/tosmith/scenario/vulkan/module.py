@@ -2,56 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
 from tosmith.formats.spirv import binary
-
-
-class Op(IntEnum):
-    NAME = 5
-    MEMORY_MODEL = 14
-    ENTRY_POINT = 15
-    EXECUTION_MODE = 16
-    CAPABILITY = 17
-    TYPE_BOOL = 20
-    TYPE_INT = 21
-    TYPE_FLOAT = 22
-    TYPE_VECTOR = 23
-    TYPE_MATRIX = 24
-    TYPE_IMAGE = 25
-    TYPE_SAMPLER = 26
-    TYPE_SAMPLED_IMAGE = 27
-    TYPE_ARRAY = 28
-    TYPE_RUNTIME_ARRAY = 29
-    TYPE_STRUCT = 30
-    TYPE_POINTER = 32
-    CONSTANT_TRUE = 41
-    CONSTANT = 43
-    SPEC_CONSTANT_TRUE = 48
-    SPEC_CONSTANT_FALSE = 49
-    SPEC_CONSTANT = 50
-    SPEC_CONSTANT_OP = 52
-    FUNCTION = 54
-    FUNCTION_END = 56
-    FUNCTION_CALL = 57
-    VARIABLE = 59
-    DECORATE = 71
-    MEMBER_DECORATE = 72
-    EXECUTION_MODE_ID = 331
-
-
-class Decoration(IntEnum):
-    SPEC_ID = 1
-    BUFFER_BLOCK = 3
-    ROW_MAJOR = 4
-    ARRAY_STRIDE = 6
-    MATRIX_STRIDE = 7
-    BUILT_IN = 11
-    BINDING = 33
-    DESCRIPTOR_SET = 34
-    OFFSET = 35
+from tosmith.formats.spirv.numbering import Code
 
 
 @dataclass
@@ -82,21 +37,21 @@ class Module:
         body: list[Instruction] | None = None
         for instruction in self.instructions:
             opcode, operands = instruction.opcode, instruction.operands
-            if opcode == Op.FUNCTION:
+            if opcode == Code.FUNCTION:
                 body = self.functions[operands[1]] = []
-            elif opcode == Op.FUNCTION_END:
+            elif opcode == Code.FUNCTION_END:
                 body = None
             elif body is not None:
                 body.append(instruction)
-            elif opcode == Op.NAME:
+            elif opcode == Code.NAME:
                 self.names[operands[0]] = instruction.text(1)
-            elif opcode == Op.DECORATE:
+            elif opcode == Code.DECORATE:
                 self.decorations[operands[0]][operands[1]] = operands[-1]
-            elif opcode == Op.MEMBER_DECORATE:
+            elif opcode == Code.MEMBER_DECORATE:
                 self.member_decorations[operands[0], operands[1]][operands[2]] = operands[-1]
-            elif Op.TYPE_BOOL <= opcode <= Op.TYPE_POINTER:
+            elif Code.TYPE_BOOL <= opcode <= Code.TYPE_POINTER:
                 self.definitions[operands[0]] = instruction
-            elif Op.CONSTANT_TRUE <= opcode <= Op.SPEC_CONSTANT_OP or opcode == Op.VARIABLE:
+            elif Code.CONSTANT_TRUE <= opcode <= Code.SPEC_CONSTANT_OP or opcode == Code.VARIABLE:
                 self.definitions[operands[1]] = instruction
         if body is not None:
             raise ValueError("its last function is cut short")
@@ -105,7 +60,7 @@ class Module:
     def version(self) -> tuple[int, int]:
         return self.header[6], self.header[5]
 
-    def find(self, opcode: Op) -> list[Instruction]:
+    def find(self, opcode: Code) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.opcode == opcode]
 
     def to_bytes(self) -> bytes:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tosmith.errors import InputError
-from tosmith.scenario.vulkan.module import Decoration, Instruction, Module, Op
+from tosmith.formats.spirv.numbering import Code, Decoration
+from tosmith.scenario.vulkan.module import Instruction, Module
 
 Kind = Literal["storage buffer", "uniform buffer", "storage image", "sampled image", "other"]
 
@@ -61,12 +62,12 @@ class Interface:
 
 
 def reflect(module: Module, entry: str) -> Interface:
-    capabilities = frozenset(found.operands[0] for found in module.find(Op.CAPABILITY))
+    capabilities = frozenset(found.operands[0] for found in module.find(Code.CAPABILITY))
     if _TENSORS_CAPABILITY in capabilities:
         return Interface("compute", uses_tensors=True)
-    if not module.find(Op.MEMORY_MODEL):
+    if not module.find(Code.MEMORY_MODEL):
         raise ValueError("it has no memory model")
-    entries = {found.text(2): found.operands for found in module.find(Op.ENTRY_POINT)}
+    entries = {found.text(2): found.operands for found in module.find(Code.ENTRY_POINT)}
     if entry not in entries:
         raise InputError(f"it has no entry point '{entry}'; it has {', '.join(map(repr, entries)) or 'none'}")
     model, function = entries[entry][:2]
@@ -102,11 +103,11 @@ def _variables_used(module: Module, entry: int) -> list[Instruction]:
     pending = [entry]
     while pending:
         for instruction in module.functions[pending.pop()]:
-            if instruction.opcode == Op.FUNCTION_CALL and instruction.operands[2] not in mentioned:
+            if instruction.opcode == Code.FUNCTION_CALL and instruction.operands[2] not in mentioned:
                 pending.append(instruction.operands[2])
             mentioned.update(instruction.operands[_POINTER_OPERANDS.get(instruction.opcode, slice(0))])
     defined = [module.definitions[identity] for identity in sorted(mentioned & module.definitions.keys())]
-    return [definition for definition in defined if definition.opcode == Op.VARIABLE]
+    return [definition for definition in defined if definition.opcode == Code.VARIABLE]
 
 
 def _declaration(module: Module, variable: int, type_id: int, storage: int) -> Declaration:
@@ -116,14 +117,14 @@ def _declaration(module: Module, variable: int, type_id: int, storage: int) -> D
     definition = module.definitions.get(type_id)
     if definition is None:
         return Declaration(*place, "other", name)
-    if definition.opcode == Op.TYPE_STRUCT:
+    if definition.opcode == Code.TYPE_STRUCT:
         uniform = storage == _UNIFORM and Decoration.BUFFER_BLOCK not in module.decorations[type_id]
         return Declaration(*place, "uniform buffer" if uniform else "storage buffer", name)
-    if definition.opcode == Op.TYPE_SAMPLER:  # it takes the sampler of the image that is bound there
+    if definition.opcode == Code.TYPE_SAMPLER:  # it takes the sampler of the image that is bound there
         return Declaration(*place, "sampled image", name)
-    if definition.opcode == Op.TYPE_SAMPLED_IMAGE:
+    if definition.opcode == Code.TYPE_SAMPLED_IMAGE:
         definition = module.definitions[definition.operands[1]]
-    if definition.opcode != Op.TYPE_IMAGE:
+    if definition.opcode != Code.TYPE_IMAGE:
         return Declaration(*place, "other", name)
     _, texel_type, dimensions, _, arrayed, multisampled, sampled, image_format = definition.operands[:8]
     if (dimensions, arrayed, multisampled) != _PLAIN_2D:
@@ -132,7 +133,7 @@ def _declaration(module: Module, variable: int, type_id: int, storage: int) -> D
         *place,
         kind="sampled image" if sampled == 1 else "storage image",
         name=name,
-        texels="float" if module.definitions[texel_type].opcode == Op.TYPE_FLOAT else "integer",
+        texels="float" if module.definitions[texel_type].opcode == Code.TYPE_FLOAT else "integer",
         format=_IMAGE_FORMATS[image_format],
     )
 
@@ -140,14 +141,14 @@ def _declaration(module: Module, variable: int, type_id: int, storage: int) -> D
 def _number(module: Module, constant: int) -> int:
     """An expression of specialization constants is left to the driver, and counts as 1."""
     definition = module.definitions[constant]
-    return definition.operands[2] if definition.opcode in (Op.CONSTANT, Op.SPEC_CONSTANT) else 1
+    return definition.operands[2] if definition.opcode in (Code.CONSTANT, Code.SPEC_CONSTANT) else 1
 
 
 def _local_size(module: Module, function: int) -> tuple[int, ...]:
     for identity, decorations in module.decorations.items():
         if decorations.get(Decoration.BUILT_IN) == _WORKGROUP_SIZE:
             return tuple(_number(module, part) for part in module.definitions[identity].operands[2:])
-    for mode in module.find(Op.EXECUTION_MODE) + module.find(Op.EXECUTION_MODE_ID):
+    for mode in module.find(Code.EXECUTION_MODE) + module.find(Code.EXECUTION_MODE_ID):
         if mode.operands[:2] == [function, _LOCAL_SIZE]:
             return tuple(mode.operands[2:])
         if mode.operands[:2] == [function, _LOCAL_SIZE_ID]:
@@ -160,22 +161,22 @@ def _size(module: Module, type_id: int, layout: dict[int, int]) -> int:
     definition = module.definitions[type_id]
     _, *parts = definition.operands
     match definition.opcode:
-        case Op.TYPE_INT | Op.TYPE_FLOAT:
+        case Code.TYPE_INT | Code.TYPE_FLOAT:
             return parts[0] // 8
-        case Op.TYPE_VECTOR:
+        case Code.TYPE_VECTOR:
             return parts[1] * _size(module, parts[0], layout)
-        case Op.TYPE_MATRIX:
+        case Code.TYPE_MATRIX:
             _, scalar, length = module.definitions[parts[0]].operands
             count = parts[1]
             if Decoration.ROW_MAJOR in layout:
                 count, length = length, count
             last = length * _size(module, scalar, layout)
             return (count - 1) * layout.get(Decoration.MATRIX_STRIDE, last) + last
-        case Op.TYPE_ARRAY:
+        case Code.TYPE_ARRAY:
             last = _size(module, parts[0], layout)
             stride = module.decorations[type_id].get(Decoration.ARRAY_STRIDE, last)
             return (_number(module, parts[1]) - 1) * stride + last
-        case Op.TYPE_STRUCT:
+        case Code.TYPE_STRUCT:
             end = 0
             for index, member in enumerate(parts):
                 decorations = module.member_decorations[type_id, index]
