@@ -166,3 +166,16 @@ def test_noise_whose_seed_is_state_is_refused():
 
     with pytest.raises(tosmith.ConversionError, match=r"draws random numbers.*training=False"):
         tosmith.load(noisy)
+
+
+def test_a_write_that_only_another_output_waits_for_is_noted():
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph:
+        x, total = v1.placeholder(tf.float32, (1, 3), "x"), v1.Variable(X, name="total")
+        with (
+            tf.control_dependencies([tf.add(x, total, name="y")]),
+            tf.control_dependencies([total.assign(x)]),
+        ):
+            tf.identity(x, name="stored")
+    notes = tosmith.load(graph.as_graph_def(), end_at=["y"]).notes
+    assert any(note.startswith("each run writes 'total', as if all of 'y', 'stored'") for note in notes)

@@ -20,7 +20,7 @@ def fused_batch_norm(
     exponential_avg_factor: float = 1.0,
     data_format: str = "NHWC",
     is_training: bool = True,
-) -> list[Value | Unknowable]:
+) -> tuple[Value, Value, Value, Unknowable, Unknowable, Unknowable]:
     """The result, and the running mean and variance. In training it normalizes by the batch's own."""
     form = DataFormat.of(floats(x), data_format)
     wide = ops.cast(x, scale.dtype)
@@ -36,7 +36,7 @@ def fused_batch_norm(
         gain = gain * tosa.RSQRT(form.along_channels(variance, x, "the variance") + epsilon)
         y = (wide - form.along_channels(mean, x, "the mean")) * gain + shift
     reserved = Unknowable("it reads what a batch normalization keeps for its gradient")
-    return [ops.cast(y, x.dtype), mean, variance, reserved, reserved, reserved]
+    return ops.cast(y, x.dtype), mean, variance, reserved, reserved, reserved
 
 
 def _moved(running: Value, seen: Value, factor: float) -> Value:
@@ -54,9 +54,9 @@ def global_batch_norm(
     *,
     variance_epsilon: float,
     scale_after_normalization: bool,
-) -> list[Value | Unknowable]:
+) -> Value:
     scale = gamma if scale_after_normalization else ops.full(beta.shape, 1, beta.dtype)
-    return fused_batch_norm(x, scale, beta, mean, variance, epsilon=variance_epsilon, is_training=False)[:1]
+    return fused_batch_norm(x, scale, beta, mean, variance, epsilon=variance_epsilon, is_training=False)[0]
 
 
 @converts("LRN")

@@ -38,7 +38,7 @@ def with_state(graph: SourceGraph) -> SourceGraph:
             changed[node] = replace(node, has_effects=True)
     state = {name for names in written.values() for name in names}
     latest_use: dict[str, str] = {}
-    latest_value: dict[str | None, str | None] = {}  # of version-1 variables, which change in place
+    latest_value: dict[str, str | None] = {}  # of version-1 variables, which change in place
     for node in _in_order(graph, edges, in_run) if state else ():
         behind = [variable_behind(x, edges) for x in node.inputs]
         used = [node] if node.op in VARIABLES else filter(None, behind)
@@ -47,7 +47,7 @@ def with_state(graph: SourceGraph) -> SourceGraph:
             changed[node] = replace(
                 changed.get(node, node),
                 inputs=[
-                    latest_value.get(variable and identity_of(variable), name)
+                    latest_value.get(identity_of(variable), name) if variable else name
                     for variable, name in zip(behind, node.inputs, strict=True)
                 ],
                 attrs={**node.attrs, "state": touched[0]} if is_write or node.op in VARIABLES else node.attrs,
@@ -59,7 +59,19 @@ def with_state(graph: SourceGraph) -> SourceGraph:
                 latest_use |= dict.fromkeys(touched, result)
             if is_write and node.op in _HAND_ON:
                 latest_value[touched[0]] = result
-    return replace(graph, nodes=[changed.get(node, node) for node in graph.nodes])
+    nodes = [changed.get(node, node) for node in graph.nodes]
+    notes = [*graph.metadata.get("notes", ()), *_state_notes(graph, state)]
+    return replace(graph, nodes=nodes, metadata={**graph.metadata, "notes": notes})
+
+
+def _state_notes(graph: SourceGraph, state: set[str]) -> list[str]:
+    """With several likely outputs, TensorFlow would skip a write that the fetched ones do not wait for."""
+    if not (state and graph.is_guessed and len(graph.outputs) > 1):
+        return []
+    return [
+        f"each run writes {', '.join(map(repr, sorted(state)))}, as if all of "
+        f"{', '.join(map(repr, graph.outputs))} were fetched, whatever --end-at says"
+    ]
 
 
 class _Writes:
