@@ -3,6 +3,8 @@
 Each command is a file, and imports the library inside its function, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -12,7 +14,19 @@ from typing import Annotated
 
 import typer
 
-from tosmith.cli import bench, console, convert, demo, image, inspect, quantize, run, scenario, verify
+from tosmith.cli import (
+    bench,
+    console,
+    convert,
+    demo,
+    image,
+    inspect,
+    partition,
+    quantize,
+    run,
+    scenario,
+    verify,
+)
 from tosmith.cli.groups import with_groups
 from tosmith.errors import TosmithError, TosmithWarning
 
@@ -31,6 +45,7 @@ for _command in (
     verify.verify,
     bench.bench,
     quantize.quantize,
+    partition.partition,
     image.image,
 ):
     app.command()(with_groups(_command))
@@ -69,8 +84,16 @@ def _tosmith(
         load_plugin(path)
 
 
+def _collect_rarely() -> None:
+    """Modules and graphs last until the exit, so searching them for garbage is wasted time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
+    if arguments is None:  # otherwise the process is someone else's
+        _collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import atexit
-import gc
 import os
 import sys
 from dataclasses import asdict, dataclass
@@ -25,11 +23,9 @@ _HIDDEN = typer.Option(hidden=True)
 
 @app.callback()
 def _start_lean() -> None:
-    """A run is mostly imports. Rare collections and no idle BLAS threads take a quarter off its time."""
+    """A run is mostly start-up, and BLAS would spend part of it on threads that stay idle."""
     if "numpy" not in sys.modules:  # otherwise the process is someone else's
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
 
 
 class LogLevel(StrEnum):
