@@ -1,17 +1,17 @@
-"""Reading and writing TOSA graphs."""
+"""Reading and writing TOSA graphs, and writing ONNX."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tosmith import files
-from tosmith.errors import ConversionError, FileError
-from tosmith.formats import tosa_file, vgf
+from tosmith.errors import ConversionError, FileError, InputError
+from tosmith.formats import onnx, tosa_file, vgf
 from tosmith.formats.flatten import flatten
 from tosmith.formats.mlir_writer import write_mlir
 from tosmith.formats.model_file import Specs
 from tosmith.ir import Graph, Level, Shape
 
-__all__ = ["READABLE", "WRITABLE", "Specs", "check_suffix", "load", "save"]
+__all__ = ["READABLE", "WRITABLE", "Specs", "check_output", "check_suffix", "is_onnx", "load", "onnx", "save"]
 
 
 def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
@@ -39,7 +39,23 @@ def check_suffix(path: Path) -> None:
     if path.suffix.lower() not in _SAVERS:
         raise FileError(
             f"cannot tell the format of '{path}' from its suffix; tosmith writes {', '.join(WRITABLE)}"
+            ", and .onnx for float models"
         )
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def check_output(path: Path, opset: int | None) -> None:
+    """As `check_suffix`, where ONNX may be written too."""
+    if not is_onnx(path):
+        check_suffix(path)
+    if opset is None:
+        return
+    if not is_onnx(path):
+        raise InputError(f"--opset is for .onnx files, and the output is '{path}'")
+    onnx.check_opset(opset)
 
 
 def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:

@@ -37,9 +37,15 @@ class Model:
         self.outputs: Mapping[str, TensorSpec] = MappingProxyType(dict(outputs))
         self.notes: tuple[str, ...] = tuple(all_notes)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """The suffix picks the format."""
-        formats.save(Path(path), for_validators(self._legal), self.inputs, self.outputs)
+    def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:
+        """The suffix picks the format. `opset` is for `.onnx`: 11 or later, and 17 by default."""
+        file = Path(path)
+        formats.check_output(file, opset)
+        if formats.is_onnx(file):
+            chosen = opset or formats.onnx.DEFAULT_OPSET
+            formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen)
+        else:
+            formats.save(file, for_validators(self._legal), self.inputs, self.outputs)
 
     def __repr__(self) -> str:
         sides = [

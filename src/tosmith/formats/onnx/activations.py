@@ -1,0 +1,157 @@
+"""Activations, softmax and normalization: one operator where the opset has it, and else its pieces."""
+
+import math
+
+import numpy as np
+
+from tosmith.formats.onnx.builder import Builder, fuses, working, writes
+from tosmith.formats.onnx.draft import Tensor
+from tosmith.formats.onnx.elementwise import operands
+from tosmith.formats.onnx.layouts import permuted
+from tosmith.ir import Array, DType, Node, Shape, Value, tosa
+from tosmith.ops.activations import gelu, hard_swish, parametric_relu
+from tosmith.ops.normalization import normalized, softmax_along
+from tosmith.passes.patterns import Clamped, matches
+from tosmith.passes.simplification import scalar
+
+
+def with_constant(node: Node | None) -> tuple[Value, Array] | None:
+    """The operands of an ADD or MUL, if one is a constant that does not enlarge the other."""
+    for x, other in (node.inputs, node.inputs[::-1]) if node else ():
+        if node and other.data is not None and x.shape == node.output.shape:
+            return x, other.data
+    return None
+
+
+@writes(parametric_relu)
+def _prelu(b: Builder, node: Node) -> None:
+    x, slope = node.inputs
+    order, (data, slopes) = operands(b, node)
+    if x.shape != node.output.shape or not x.dtype.is_float:
+        result = b.add("Where", b.add("Less", data, b.number(0, x)), b.add("Mul", data, slopes), data)
+    elif slope.size == 1 and x.dtype is not DType.FP64 and (alpha := scalar(slope)) is not None:
+        result = b.add("LeakyRelu", data, alpha=float(alpha))
+    else:
+        result = b.add("PRelu", data, slopes)
+    b.give(node.output, result, order)
+
+
+@fuses(tosa.CLAMP)
+def _hard_sigmoid(b: Builder, node: Node) -> bool:
+    """clamp(x × α + β, 0, 1) → HardSigmoid"""
+    for match in matches(Clamped((tosa.ADD, (tosa.MUL, "x", "alpha"), "beta"), 0, 1), node.output):
+        x, alpha, beta = match["x"], scalar(match["alpha"]), scalar(match["beta"])
+        if alpha is not None and beta is not None and x.type == node.output.type and x.dtype is DType.FP32:
+            order = b.order(x)
+            b.give(node.output, b.add("HardSigmoid", b.read(x, order), alpha=alpha, beta=beta), order)
+            return True
+    return False
+
+
+@writes(hard_swish)
+def _hard_swish(b: Builder, node: Node) -> None:
+    order, (x,) = operands(b, node)
+    if b.opset >= 14:
+        result = b.add("HardSwish", x)
+    else:
+        result = b.add("Mul", x, b.add("HardSigmoid", x, alpha=1 / 6, beta=0.5))
+    b.give(node.output, result, order)
+
+
+@writes(gelu)
+def _gelu(b: Builder, node: Node) -> None:
+    """The pieces are arranged as exporters write them, which is what importers look for."""
+    order, (x,) = operands(b, node)
+
+    def by(op: str, y: Tensor, number: float) -> Tensor:
+        return b.add(op, y, b.number(number, node.input))
+
+    if b.opset >= 20:
+        b.give(
+            node.output, b.add("Gelu", x, approximate="tanh" if node.attrs["approximate"] else "none"), order
+        )
+        return
+    if node.attrs["approximate"]:
+        cubic = b.add("Add", x, by("Mul", b.add("Mul", x, b.add("Mul", x, x)), 0.044715))
+        gate = b.add("Tanh", by("Mul", cubic, math.sqrt(2 / math.pi)))
+    else:
+        gate = b.add("Erf", by("Div", x, math.sqrt(2)))
+    b.give(node.output, by("Mul", b.add("Mul", x, by("Add", gate, 1)), 0.5), order)
+
+
+def _ending_in(order: Shape, axes: Shape) -> Shape:
+    return tuple(sorted(order, key=lambda axis: axis in axes))
+
+
+@writes(softmax_along)
+def _softmax(b: Builder, node: Node) -> None:
+    x, axis = node.input, node.attrs["axis"]
+    order = b.order(x)
+    # Before opset 13, Softmax takes its axis and all later ones together.
+    if b.opset < 13 and math.prod(permuted(x.shape, order)[order.index(axis) + 1 :]) > 1:
+        order = _ending_in(order, (axis,))
+    op = "LogSoftmax" if node.attrs["log"] else "Softmax"
+    b.give(node.output, b.add(op, b.read(x, order), axis=order.index(axis)), order)
+
+
+def _is_layer_norm(b: Builder, node: Node) -> bool:
+    order, axes = b.order(node.input), node.attrs["axes"]
+    is_last = len(axes) == 1 or _ending_in(order, axes) == order
+    fits = b.opset >= 17 and node.attrs["center"] and node.input.dtype is DType.FP32
+    return bool(fits and axes and is_last and not _is_instance_norm(b, node))
+
+
+def _is_instance_norm(b: Builder, node: Node) -> bool:
+    axes = node.attrs["axes"]
+    is_spatial = len(axes) > 1 and set(b.order(node.input)[2:]) == set(axes)
+    return bool(is_spatial and node.attrs["center"] and node.input.dtype is DType.FP32)
+
+
+def _scaled_norm(b: Builder, node: Node, result: Value, scale: Array, bias: Array) -> bool:
+    """Write `normalized × scale + bias` as one operator, if there is one."""
+    x, axes = node.input, node.attrs["axes"]
+    order, attrs = b.order(x), {"epsilon": node.attrs["epsilon"]}
+    if _is_instance_norm(b, node):
+        op, varying = "InstanceNormalization", order[1:2]
+    elif _is_layer_norm(b, node):
+        order = _ending_in(order, axes)
+        op, varying, attrs["axis"] = "LayerNormalization", order[-len(axes) :], -len(axes)
+    else:
+        return False
+    shape = [dim if axis in varying else 1 for axis, dim in enumerate(x.shape)]
+    if np.broadcast_shapes(scale.shape, bias.shape, shape) != tuple(shape):
+        return False
+    parameters = (
+        b.constant(np.broadcast_to(data, shape).transpose(order).reshape(permuted(x.shape, varying)), x.dtype)
+        for data in (scale, bias)
+    )
+    b.give(result, b.add(op, b.read(x, order), *parameters, **attrs), order)
+    return True
+
+
+@fuses(tosa.ADD, tosa.MUL)
+def _affine_norm(b: Builder, node: Node) -> bool:
+    x, scale, bias = node.output, np.ones(()), np.zeros(())
+    if found := with_constant(x.made_by(tosa.ADD)):
+        x, bias = found
+    if found := with_constant(x.made_by(tosa.MUL)):
+        x, scale = found
+    norm = x.made_by(normalized)
+    return norm is not None and _scaled_norm(b, norm, node.output, scale, bias)
+
+
+@writes(normalized)
+def _normalized(b: Builder, node: Node) -> None:
+    if _scaled_norm(b, node, node.output, np.ones(()), np.zeros(())):
+        return
+    order, (x,) = operands(b, node)
+    axes = [order.index(axis) for axis in node.attrs["axes"]]
+
+    def mean(y: Tensor) -> Tensor:
+        return b.reduce("ReduceMean", y, axes) if axes else y
+
+    if node.attrs["center"]:
+        x = b.add("Sub", x, mean(x))
+    variance = mean(b.add("Pow", x, b.number(2, node.input)))
+    deviation = b.add("Sqrt", b.add("Add", variance, b.number(node.attrs["epsilon"], node.input)))
+    b.give(node.output, b.add("Div", x, deviation), order, working(node.input.dtype))

@@ -1,0 +1,130 @@
+"""Operators that move elements, each in the order in which its input is held."""
+
+import numpy as np
+
+from tosmith.formats.onnx.builder import Builder, Held, working, writes
+from tosmith.formats.onnx.draft import Tensor
+from tosmith.formats.onnx.layouts import order_after_reshape, permuted, plain
+from tosmith.ir import DType, Node, Value, tosa
+
+
+def _carrier(x: Value) -> DType:
+    return working(x.dtype) if x.dtype.is_float else x.dtype
+
+
+@writes(tosa.IDENTITY)
+def _identity(b: Builder, node: Node) -> None:
+    b.hold(node.output, b.held(node.input))
+
+
+@writes(tosa.TRANSPOSE)
+def _transpose(b: Builder, node: Node) -> None:
+    held = b.held(node.input)
+    b.hold(node.output, Held(held.tensor, tuple(map(node.attrs["perms"].index, held.order))))
+
+
+@writes(tosa.RESHAPE)
+def _reshape(b: Builder, node: Node) -> None:
+    x, y = node.input, node.output
+    held = b.held(x)
+    if (order := order_after_reshape(x.shape, held.order, y.shape, held.tensor.shape)) is not None:
+        b.hold(y, Held(held.tensor, order))
+    else:
+        b.hold(y, Held(b.stored(x, plain(x.rank)), plain(y.rank)))
+
+
+@writes(tosa.SLICE)
+def _slice(b: Builder, node: Node) -> None:
+    x, y = node.input, node.output
+    order = b.order(x)
+    starts = permuted(node.attrs["start"], order)
+    ends = np.add(starts, permuted(y.shape, order))
+    bounds = (b.constant(numbers) for numbers in (starts, ends, plain(x.rank)))
+    b.give(y, b.add("Slice", b.read(x, order, _carrier(x)), *bounds), order, _carrier(x))
+
+
+@writes(tosa.REVERSE)
+def _reverse(b: Builder, node: Node) -> None:
+    x, axis = node.input, node.attrs["axis"]
+    order = b.order(x)
+    bounds = (b.constant([number]) for number in (-1, -x.shape[axis] - 1, order.index(axis), -1))
+    b.give(node.output, b.add("Slice", b.read(x, order, _carrier(x)), *bounds), order, _carrier(x))
+
+
+@writes(tosa.PAD)
+def _pad(b: Builder, node: Node) -> None:
+    x, padding, fill = node.input, node.attrs["padding"], node.attrs["pad_const"]
+    order = b.order(x)
+    dtype = DType.INT32 if x.dtype is DType.BOOL else working(x.dtype)
+    pads = b.constant([*permuted(padding[::2], order), *permuted(padding[1::2], order)])
+    fills = [b.constant(fill, dtype)] if fill else []
+    b.give(node.output, b.add("Pad", b.read(x, order, dtype), pads, *fills), order, dtype)
+
+
+@writes(tosa.TILE)
+def _tile(b: Builder, node: Node) -> None:
+    x, multiples = node.input, node.attrs["multiples"]
+    order = b.order(x)
+    data = b.read(x, order)
+    if all(1 in pair for pair in zip(x.shape, multiples, strict=True)):
+        result = b.add("Expand", data, b.constant(permuted(node.output.shape, order)))
+    else:
+        result = b.add("Tile", data, b.constant(permuted(multiples, order)))
+    b.give(node.output, result, order)
+
+
+@writes(tosa.CONCAT)
+def _concat(b: Builder, node: Node) -> None:
+    order, dtype = b.order(*node.inputs), _carrier(node.output)
+    parts = [b.read(x, order, dtype) for x in node.inputs if x.size]
+    b.give(node.output, b.add("Concat", *parts, axis=order.index(node.attrs["axis"])), order, dtype)
+
+
+def _flat_places(b: Builder, values: Value, indices: Value) -> Tensor:
+    """Indices into the rows of all batches together."""
+    batch, count, _ = values.shape
+    places = b.read(indices, plain(2), DType.INT64)
+    if batch == 1:
+        return places
+    starts = np.arange(batch)[:, None] * count
+    if places.data is not None:
+        return b.constant(places.data + starts)
+    result = b.add("Add", places, b.constant(starts))
+    result.type = places.type
+    return result
+
+
+def _rows(b: Builder, x: Value) -> Tensor:
+    return b.reshaped(b.read(x, plain(3), _carrier(x)), (x.shape[0] * x.shape[1], x.shape[2]))
+
+
+@writes(tosa.GATHER)
+def _gather(b: Builder, node: Node) -> None:
+    values, indices = node.inputs
+    dtype = _carrier(values)
+    if indices.data is not None and np.all(indices.data == indices.data[:1]):
+        places = b.constant(indices.data[0])
+    elif values.shape[0] == 1:
+        places = b.reshaped(b.stored(indices, plain(2)), indices.shape[1:])
+    else:
+        picked = b.add("Gather", _rows(b, values), _flat_places(b, values, indices), axis=0)
+        b.give(node.output, picked, plain(3), dtype)
+        return
+    order = b.order(values)
+    b.give(
+        node.output, b.add("Gather", b.read(values, order, dtype), places, axis=order.index(1)), order, dtype
+    )
+
+
+@writes(tosa.SCATTER)
+def _scatter(b: Builder, node: Node) -> None:
+    values, indices, updates = node.inputs
+    rows = _rows(b, values)
+    places = b.reshaped(_flat_places(b, values, indices), (indices.size, 1))
+    b.give(
+        node.output,
+        b.add("ScatterND", rows, places, _rows(b, updates)),
+        plain(3),
+        _carrier(values),
+        rows.shape,
+    )

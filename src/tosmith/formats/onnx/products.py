@@ -1,0 +1,109 @@
+"""Matrix products, and the Fourier transforms, which are written as such."""
+
+import math
+
+import numpy as np
+
+from tosmith.formats.onnx.activations import with_constant
+from tosmith.formats.onnx.builder import Builder, fuses, working, writes
+from tosmith.formats.onnx.draft import Tensor
+from tosmith.formats.onnx.layouts import permuted, plain
+from tosmith.ir import Array, Node, Value, coming_from, tosa
+
+
+def _behind_reshapes(x: Value) -> Value:
+    while node := x.made_by(tosa.RESHAPE):
+        x = node.input
+    return x
+
+
+def _rows_and_weights(b: Builder, node: Node) -> tuple[Tensor, Array] | None:
+    """For a product with one constant matrix: the other operand, its last axis a row, and that matrix."""
+    a, weight = node.inputs
+    if (
+        weight.data is None
+        or a.data is not None
+        or a.shape[0] > 1
+        or working(a.dtype) is not node.output.dtype
+    ):
+        return None
+    if working(a.dtype) is not a.dtype or not a.dtype.is_float:
+        return None
+    _, count, depth = a.shape
+    x = _behind_reshapes(a)
+    order = b.order(x)
+    if x.rank > 2 and x.shape[0] == count and order[0] == 0:
+        # A flattened picture: reordering the weights saves transposing it.
+        matrix = weight.data.reshape(*x.shape, -1) if count == 1 else weight.data.reshape(1, *x.shape[1:], -1)
+        matrix = matrix.transpose(*order, x.rank).reshape(depth, -1)
+        return b.reshaped(b.stored(x, order), (count, depth)), matrix
+    rows = b.stored(a, plain(3))
+    shape = x.shape if count > 1 and x.shape[-1:] == (depth,) else (count, depth)
+    return b.reshaped(rows, shape), weight.data[0]
+
+
+def _dense(b: Builder, node: Node, result: Value, bias: Array | None) -> bool:
+    if (found := _rows_and_weights(b, node)) is None:
+        return False
+    rows, matrix = found
+    dtype = node.output.dtype
+    if len(rows.shape) == 2:
+        biases = b.constant(np.zeros(matrix.shape[1]) if bias is None else bias, dtype)
+        product = b.add("Gemm", rows, b.constant(matrix.T, dtype), biases, transB=1)
+    elif bias is None:
+        product = b.add("MatMul", rows, b.constant(matrix, dtype))
+    else:
+        return False
+    b.give(result, product, plain(result.rank), shape=(*rows.shape[:-1], matrix.shape[1]))
+    return True
+
+
+@fuses(tosa.ADD)
+def _biased_product(b: Builder, node: Node) -> bool:
+    """matmul(x, w) + bias → Gemm"""
+    if not (found := with_constant(node)) or not (product := _behind_reshapes(found[0]).made_by(tosa.MATMUL)):
+        return False
+    bias, width = found[1], product.output.shape[2]
+    if node.output.shape[-1:] != (width,) or math.prod(bias.shape[:-1]) > 1:
+        return False
+    with coming_from(product.origin | node.origin):
+        return _dense(b, product, node.output, np.broadcast_to(bias.ravel(), width))
+
+
+@writes(tosa.MATMUL)
+def _matmul(b: Builder, node: Node) -> None:
+    if _dense(b, node, node.output, None):
+        return
+    dtype = working(node.output.dtype)
+    left, right = node.inputs
+    swapped = (0, 2, 1)
+    if all(x.data is not None or b.order(x) == swapped for x in node.inputs):  # (ab)ᵀ = bᵀaᵀ
+        product = b.add("MatMul", b.read(right, swapped, dtype), b.read(left, swapped, dtype))
+        b.give(node.output, product, swapped, shape=permuted(node.output.shape, swapped))
+    else:
+        b.give(node.output, b.add("MatMul", *(b.read(x, plain(3), dtype) for x in node.inputs)), plain(3))
+
+
+@writes(tosa.FFT2D, tosa.RFFT2D)
+def _fourier(b: Builder, node: Node) -> None:
+    """Products with the transform's matrices, which every opset and runtime has."""
+    sign = 1 if node.attrs.get("inverse") else -1
+    dtype = working(node.input.dtype)
+
+    def waves(size: int, count: int) -> tuple[Tensor, Tensor]:
+        angles = sign * 2 * np.pi / size * (np.outer(np.arange(size), np.arange(count)) % size)
+        return b.constant(np.cos(angles), dtype), b.constant(np.sin(angles), dtype)
+
+    def times(x: tuple[Tensor, ...], y: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        real, imaginary = (b.add("MatMul", x[0], part) for part in y)
+        if len(x) == 1:
+            return real, imaginary
+        real = b.add("Sub", real, b.add("MatMul", x[1], y[1]))
+        return real, b.add("Add", imaginary, b.add("MatMul", x[1], y[0]))
+
+    _, height, width = node.input.shape
+    parts = times(tuple(b.read(x, plain(3)) for x in node.inputs), waves(width, node.output.shape[2]))
+    if height > 1:
+        parts = times(waves(height, height), parts)
+    for y, part in zip(node.outputs, parts, strict=True):
+        b.give(y, part, plain(3))
