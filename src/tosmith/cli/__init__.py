@@ -16,6 +16,7 @@ import typer
 
 from tosmith.cli import (
     bench,
+    check,
     console,
     convert,
     demo,
@@ -23,6 +24,7 @@ from tosmith.cli import (
     inspect,
     partition,
     quantize,
+    repair,
     run,
     scenario,
     verify,
@@ -45,6 +47,8 @@ for _command in (
     verify.verify,
     bench.bench,
     quantize.quantize,
+    check.check,
+    repair.repair,
     partition.partition,
     image.image,
 ):

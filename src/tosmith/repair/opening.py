@@ -1,0 +1,117 @@
+"""An ONNX model on onnx-ir: sorted, cut, and with its input shapes fixed."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx.external_data_helper import load_external_data_for_model
+
+from tosmith.errors import ConversionError, FileError, InputError
+from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
+from tosmith.frontends.source import SourceGraph
+from tosmith.ir import Shape
+from tosmith.repair.report import Change
+from tosmith.repair.tidying import drop_unread, infer_shapes
+
+_LARGEST_FILE = 2**31 - 2**24  # what a protobuf holds, with room for new layers
+
+
+def whole_proto(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+    """A copy, with the weights that other files hold."""
+    if not isinstance(source, Path):
+        return copy.deepcopy(source)
+    proto = onnx.load_model(source, format="protobuf", load_external_data=False)
+    entries = [entry for tensor in proto.graph.initializer for entry in tensor.external_data]
+    try:
+        files = {source.parent / entry.value for entry in entries if entry.key == "location"}
+        if (size := sum(file.stat().st_size for file in files)) > _LARGEST_FILE:
+            raise FileError(f"'{source}' has {size:,} bytes of weights, and repair ends at 2 GB")
+        load_external_data_for_model(proto, str(source.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise FileError(f"cannot read the weights of '{source}': {error}") from None
+    return proto
+
+
+def open_model(
+    proto: onnx.ModelProto,
+    graph: SourceGraph,
+    shapes: Mapping[str, Shape],
+    start_at: Sequence[str],
+    end_at: Sequence[str],
+    changes: list[Change],
+    notes: list[str],
+) -> ir.Model:
+    """`graph` is what the frontend read of `proto`. This is the model that a repair must match."""
+    starts = [resolve_name(graph, name, "--start-at") for name in start_at]
+    ends = [resolve_name(graph, name, "--end-at") for name in end_at]
+    shapes = {resolve_name(graph, name, "--shape"): shape for name, shape in shapes.items()}
+    if stray := [name for name in shapes if name not in (*graph.inputs, *starts)]:
+        raise InputError(f"--shape: {stray[0]!r} is not an input; the inputs are {list(graph.inputs)}")
+    _check_wiring(graph)
+    if proto.graph.sparse_initializer:
+        name = proto.graph.sparse_initializer[0].values.name
+        raise ConversionError(f"{name!r} is a sparse initializer; `tosmith convert -o x.onnx` makes it dense")
+    for entry in proto.opset_import:
+        entry.domain = "" if entry.domain == "ai.onnx" else entry.domain
+    model = ir.from_proto(proto)
+    model.opset_imports.setdefault("", 11)
+    order = list(model.graph)
+    model.graph.sort()
+    if order != list(model.graph):
+        changes.append(Change("sort-nodes", "each layer comes after those that it reads"))
+    _fix_inputs(model, graph, shapes, starts, changes, notes)
+    if starts or ends:
+        _cut(model, starts, ends, shapes)
+    return model
+
+
+def _check_wiring(graph: SourceGraph) -> None:
+    written = {*graph.inputs, *(y for node in graph.nodes for y in node.outputs)}
+    readers = {x: str(node.layer) for node in needed_nodes(graph, (), graph.outputs) for x in node.reads}
+    for name, reader in (dict.fromkeys(graph.outputs, "the model's interface") | readers).items():
+        if name not in written and graph.tensor(name).read is None:
+            raise ConversionError(f"{reader} reads tensor {name!r}, which nothing writes")
+
+
+def _fix_inputs(
+    model: ir.Model,
+    graph: SourceGraph,
+    shapes: Mapping[str, Shape],
+    starts: Sequence[str],
+    changes: list[Change],
+    notes: list[str],
+) -> None:
+    names = list(graph.inputs)
+    if starts:  # inputs that the cut leaves behind need no shape
+        names = [x for x in names if x in shapes or graph.tensor(x).static_type]
+    types = input_types(graph, names, {x: shapes[x] for x in names if x in shapes}, notes)
+    fixed = [x for x in model.graph.inputs if x.name in types and not graph.tensor(x.name).static_type]
+    for x in fixed:
+        x.shape = ir.Shape(types[x.name or ""].shape)
+    if fixed:
+        # What the file says of other tensors may hold only for the size that it was exported with.
+        for y in (y for node in model.graph if node.domain == "" for y in node.outputs):
+            y.shape = None if y.shape is None else ir.Shape([None] * len(y.shape))
+        sizes = ", ".join(f"{x.name} is {x.shape}" for x in fixed)
+        changes.append(Change("fix-shapes", sizes))
+
+
+def _cut(model: ir.Model, starts: Sequence[str], ends: Sequence[str], shapes: Mapping[str, Shape]) -> None:
+    infer_shapes(model)
+    graph, values = model.graph, ir.convenience.create_value_mapping(model.graph)
+    if ends:
+        graph.outputs[:] = [values[name] for name in dict.fromkeys(ends)]
+    for name in dict.fromkeys(starts):
+        old = values[name]
+        if old.producer() is None:
+            continue
+        shape = ir.Shape(shapes[name]) if name in shapes else old.shape
+        if old.dtype is None or shape is None or not shape.is_static():
+            raise InputError(f"--start-at: the type or shape of {name!r} is not known; give it with --shape")
+        old.name = f"{name} (replaced)"
+        graph.inputs.append(new := ir.Value(name=name, type=old.type, shape=shape))
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+    drop_unread(model)
+    graph.inputs[:] = [x for x in graph.inputs if x.uses() or x.is_graph_output()]

@@ -1,0 +1,72 @@
+"""A named rewrite, and one sweep of it over a model."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from tosmith.repair.editing import Declined, Editor, can_stand_for, is_read, is_standard, layer_name
+
+Function = Callable[[ir.Node, Editor], ir.Value | None]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`function` gives what replaces a node's first result, or None to decline."""
+
+    name: str
+    identity: str
+    ops: tuple[str, ...]
+    function: Function
+
+
+@dataclass(frozen=True)
+class Site:
+    """One use of a rewrite. Nodes are known by their first result, as it is named in their own model."""
+
+    rewrite: Rewrite
+    tensor: str
+    layer: str
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+
+
+def rewrite(*ops: str) -> Callable[[Function], Rewrite]:
+    """The function's name names the rewrite, and the first line of its docstring is the identity."""
+
+    def declare(function: Function) -> Rewrite:
+        identity = (function.__doc__ or "").partition("\n")[0]
+        return Rewrite(function.__name__.replace("_", "-"), identity, ops, function)
+
+    return declare
+
+
+def key(node: ir.Node) -> str:
+    return next((y.name for y in node.outputs if y.name), "")
+
+
+def sweep(rule: Rewrite, editor: Editor, skipped: Container[str] = ()) -> list[Site]:
+    """From the last node to the first, so that the largest pattern wins. `skipped` names results."""
+    keys = {node: key(node) for node in editor.model.graph}
+    sites = []
+    for node, tensor in reversed(keys.items()):
+        if node.graph is None or not is_standard(node) or node.op_type not in rule.ops or tensor in skipped:
+            continue
+        if (result := _proposal(rule, node, editor)) is not None:
+            layer = layer_name(node)
+            added, removed = editor.commit(node, [result])
+            gone = tuple(keys[old] for old in removed if old in keys)
+            sites.append(Site(rule, tensor, layer, tuple(map(key, added)), gone))
+        editor.begin(node)
+    return sites[::-1]
+
+
+def _proposal(rule: Rewrite, node: ir.Node, editor: Editor) -> ir.Value | None:
+    if any(map(is_read, node.outputs[1:])):
+        return None
+    editor.begin(node)
+    try:
+        result = rule.function(node, editor)
+    except Declined:
+        return None
+    return result if result is not None and can_stand_for(result, node.outputs[0]) else None

@@ -1,0 +1,43 @@
+"""The sliding window of a convolution or a pool, with nothing left implicit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import onnx_ir as ir
+
+from tosmith.repair.editing import Declined, attributes, shape
+
+
+@dataclass(frozen=True)
+class Window:
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+    before: list[int]
+    after: list[int]
+
+    @staticmethod
+    def of(node: ir.Node, axes: int = 2) -> "Window":
+        attrs, sizes = attributes(node), shape(node.inputs[0])[2:]
+        if len(sizes) != axes or attrs.get("ceil_mode"):
+            raise Declined("its window is of another kind")
+        kernel = list(shape(node.inputs[1])[2:] if node.op_type == "Conv" else attrs["kernel_shape"])
+        strides, dilations = (list(attrs.get(name, [1] * axes)) for name in ("strides", "dilations"))
+        pads, mode = list(attrs.get("pads", [0] * 2 * axes)), attrs.get("auto_pad", "NOTSET")
+        if mode.startswith("SAME"):
+            totals = [
+                max(0, (-(-size // s) - 1) * s + (k - 1) * d + 1 - size)
+                for size, k, s, d in zip(sizes, kernel, strides, dilations, strict=True)
+            ]
+            less, more = [t // 2 for t in totals], [t - t // 2 for t in totals]
+            pads = less + more if mode == "SAME_UPPER" else more + less
+        return Window(kernel, strides, dilations, pads[:axes], pads[axes:])
+
+    def attributes(self) -> dict[str, Any]:
+        pads = self.before + self.after
+        return {
+            "kernel_shape": self.kernel,
+            "strides": self.strides,
+            "dilations": self.dilations,
+            "pads": pads,
+        }
