@@ -1,0 +1,1 @@
+"""Write ONNX models in Python, with types checked at the line that is wrong."""
