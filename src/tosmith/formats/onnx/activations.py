@@ -36,6 +36,20 @@ def _prelu(b: Builder, node: Node) -> None:
     b.give(node.output, result, order)
 
 
+@fuses(tosa.ADD)
+def _prelu_by_abs(b: Builder, node: Node) -> bool:
+    """relu(x) + (x − |x|) × slope / 2 → PRelu, as TensorFlow models often spell it"""
+    below = (tosa.SUB, "x", (tosa.ABS, "x"))
+    for match in matches((tosa.ADD, Clamped("x", 0, math.inf), (tosa.MUL, below, "half")), node.output):
+        x, half = match["x"], match["half"].data
+        if half is not None and x.type == node.output.type and x.dtype is DType.FP32:
+            order = b.order(x)
+            slope = b.constant(2 * half.transpose(order), x.dtype)
+            b.give(node.output, b.add("PRelu", b.read(x, order), slope), order)
+            return True
+    return False
+
+
 @fuses(tosa.CLAMP)
 def _hard_sigmoid(b: Builder, node: Node) -> bool:
     """clamp(x × α + β, 0, 1) → HardSigmoid"""

@@ -1,11 +1,15 @@
 """Operators that move elements, each in the order in which its input is held."""
 
+import math
+
 import numpy as np
 
-from tosmith.formats.onnx.builder import Builder, Held, working, writes
+from tosmith.formats.onnx.builder import Builder, Held, fuses, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.formats.onnx.layouts import order_after_reshape, permuted, plain
-from tosmith.ir import DType, Node, Value, tosa
+from tosmith.ir import Array, DType, Node, Shape, Value, tosa
+
+_LONGEST_RUN = 12  # of the moves that make up a strided slice of three axes
 
 
 def _carrier(x: Value) -> DType:
@@ -41,6 +45,48 @@ def _slice(b: Builder, node: Node) -> None:
     ends = np.add(starts, permuted(y.shape, order))
     bounds = (b.constant(numbers) for numbers in (starts, ends, plain(x.rank)))
     b.give(y, b.add("Slice", b.read(x, order, _carrier(x)), *bounds), order, _carrier(x))
+
+
+def _as_strides(places: Array, shape: Shape) -> list[range] | None:
+    """The slices that pick `places`, which are flat indices into `shape`."""
+    if places.min() < 0:
+        return None
+    ranges = []
+    for axis, count in enumerate(places.shape):
+        line = np.moveaxis(places, axis, -1)[(0,) * (places.ndim - 1)]
+        indices = np.unravel_index(line[:2], shape)[axis].tolist()
+        step = max(indices[-1] - indices[0], 1)
+        ranges.append(range(indices[0], indices[0] + (count - 1) * step + 1, step))
+    picked = np.arange(math.prod(shape)).reshape(shape)[tuple(slice(r.start, r.stop, r.step) for r in ranges)]
+    return ranges if np.array_equal(picked, places) else None
+
+
+@fuses(tosa.RESHAPE)
+def _strided_slice(b: Builder, node: Node) -> bool:
+    """reshape(slice(reshape(x))) → Slice with steps, which TOSA lacks"""
+    y, run = node.output, [node]
+    if not node.input.made_by(tosa.SLICE):
+        return False
+    while len(run) < _LONGEST_RUN and (move := run[-1].input.made_by(tosa.RESHAPE, tosa.SLICE, tosa.PAD)):
+        run.append(move)
+    for first in reversed(range(1, len(run))):
+        x = run[first].input
+        if x.rank != y.rank or not y.rank:
+            continue
+        places = np.arange(x.size).reshape(x.shape)
+        for move in run[first::-1]:
+            places = move.op.evaluate(
+                places, **{**move.attrs, **({"pad_const": -1} if move.op is tosa.PAD else {})}
+            )
+        if ranges := _as_strides(places, x.shape):
+            order = b.order(x)
+            starts, ends, steps = zip(
+                *((r.start, r.stop, r.step) for r in permuted(ranges, order)), strict=True
+            )
+            bounds = map(b.constant, (starts, ends, plain(x.rank), steps))
+            b.give(y, b.add("Slice", b.read(x, order, _carrier(x)), *bounds), order, _carrier(x))
+            return True
+    return False
 
 
 @writes(tosa.REVERSE)

@@ -8,8 +8,8 @@ from tosmith.formats.onnx.activations import with_constant
 from tosmith.formats.onnx.builder import Builder, fuses, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.formats.onnx.elementwise import ignores_nan, replacing_nan
-from tosmith.formats.onnx.layouts import permuted
-from tosmith.ir import DType, Node, Shape, Value, tosa
+from tosmith.formats.onnx.layouts import permuted, wide_axes
+from tosmith.ir import DType, Node, Value, tosa
 
 _REDUCTIONS = {
     tosa.REDUCE_ALL: "ReduceMin", tosa.REDUCE_ANY: "ReduceMax", tosa.REDUCE_MAX: "ReduceMax",
@@ -26,15 +26,13 @@ def _chain(node: Node) -> tuple[Value, set[int]]:
     return x, axes
 
 
-def _is_global_pool(x: Value, order: Shape, axes: set[int]) -> bool:
-    spatial = {axis for axis in order[2:] if x.shape[axis] > 1}
-    return x.rank == 4 and x.dtype is DType.FP32 and spatial == axes
-
-
-def _mean(b: Builder, x: Value, order: Shape, axes: set[int]) -> Tensor:
-    if _is_global_pool(x, order, axes):
-        return b.add("GlobalAveragePool", b.read(x, order))
-    return b.reduce("ReduceMean", b.read(x, order), map(order.index, axes))
+def _picture(b: Builder, x: Value, axes: set[int]) -> Tensor | None:
+    """The NCHW tensor that holds `x`, if `axes` are its height and width."""
+    held = b.held(x)
+    wide, shape = wide_axes(x.shape, held.order), held.tensor.shape
+    if len(shape) != 4 or x.dtype is not DType.FP32 or set(wide[-len(axes) :]) != axes:
+        return None
+    return held.tensor if math.prod(x.shape[axis] for axis in axes) == shape[2] * shape[3] else None
 
 
 @writes(*_REDUCTIONS)
@@ -64,7 +62,10 @@ def _scaled_sum(b: Builder, node: Node) -> bool:
     if np.any(found[1] != x.dtype.numpy.type(node.output.size / x.size)):
         return False
     order = b.order(x)
-    b.give(node.output, _mean(b, x, order, axes), order)
+    if picture := _picture(b, x, axes):
+        b.give(node.output, b.add("GlobalAveragePool", picture), order, shape=(*picture.shape[:2], 1, 1))
+    else:
+        b.give(node.output, b.reduce("ReduceMean", b.read(x, order), map(order.index, axes)), order)
     return True
 
 

@@ -1,7 +1,7 @@
 """Convolutions and pools, which are what puts values channels first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,41 @@ from tosmith.ir.operators.layout import pairs
 _NCHW = channels_first(4)
 
 
-def _window(node: Node, x: Value, kernel: Shape) -> tuple[Value, dict[str, Any]]:
-    """The input and attributes. ONNX skips what no window reaches, where TOSA needs it cut off."""
+def _cuts(x: Tensor) -> Iterator[tuple[Tensor, Shape]]:
+    """Each tensor that `x` is a plain slice of, nearest first, and where in it `x` starts."""
+    start = np.zeros(len(x.shape), int)
+    while x.step and x.step.op == "Slice" and len(x.step.inputs) == 4:
+        whole, starts, *_ = x.step.inputs
+        assert whole and starts and starts.data is not None
+        x, start = whole, start + starts.data
+        yield x, tuple(start.tolist())
+
+
+def _reads_alike(node: Node, whole: Tensor) -> bool:
+    """Whether `whole` only adds ends that no window reaches. ONNX skips them, and TOSA needs them cut off."""
+    spare = np.subtract(whole.shape[2:], node.input.shape[1:-1])
+    axes = zip(spare, node.attrs["stride"], node.attrs["pad"][1::2], strict=True)
+    unread = all(count == 0 or (count < step and not after) for count, step, after in axes)
+    return unread and whole.shape[0] == node.input.shape[0]
+
+
+def _widest_input(b: Builder, node: Node, dtype: DType) -> Tensor:
+    x = b.read(node.input, channels_first(node.input.rank), dtype)
+    for whole, start in _cuts(x):
+        if not any(start) and whole.shape[1] == x.shape[1] and _reads_alike(node, whole):
+            x = whole
+    return x
+
+
+def _geometry(node: Node, x: Tensor, kernel: Shape) -> dict[str, Any]:
+    """Pads are made equal where the extra padding is never read."""
     strides, edges = node.attrs["stride"], pairs(node.attrs["pad"])
-    sizes = node.input.shape[1:-1]
-    if (cut := x.made_by(tosa.SLICE)) and not any(cut.attrs["start"]):
-        whole = cut.input.shape
-        spare = np.subtract(whole[1:-1], sizes)
-        unread = all(
-            n == 0 or (n < step and not after)
-            for n, step, (_, after) in zip(spare, strides, edges, strict=True)
-        )
-        if unread and (whole[0], whole[-1]) == (x.shape[0], x.shape[-1]):
-            x = cut.input
+    axes = zip(edges, strides, x.shape[2:], node.input.shape[1:-1], strict=True)
     afters = [
         before if 0 < before - after < step and size == read else after
-        for (before, after), step, size, read in zip(edges, strides, x.shape[1:-1], sizes, strict=True)
+        for (before, after), step, size, read in axes
     ]
-    return x, {"kernel_shape": kernel, "strides": strides, "pads": [*node.attrs["pad"][::2], *afters]}
+    return {"kernel_shape": kernel, "strides": strides, "pads": [*node.attrs["pad"][::2], *afters]}
 
 
 def _bias(b: Builder, bias: Value, count: int) -> Tensor:
@@ -43,35 +60,37 @@ def _bias(b: Builder, bias: Value, count: int) -> Tensor:
     return tensor if bias.size == count else b.add("Expand", tensor, b.constant([count]))
 
 
-def _convolve(b: Builder, node: Node, x: Value, weight: Value, bias: Value, y: Value, groups: int) -> None:
-    order, dtype = channels_first(x.rank), working(y.dtype)
+def _convolve(b: Builder, node: Node, x: Tensor, weight: Value, bias: Value, y: Value, groups: int) -> None:
+    order, dtype = channels_first(y.rank), working(y.dtype)
     if node.op is tosa.DEPTHWISE_CONV2D:
         kernel = weight.shape[:2]
         weights = b.reshaped(b.read(weight, (2, 3, 0, 1), dtype), (y.shape[-1], 1, *kernel))
     else:
         kernel, weights = weight.shape[1:-1], b.read(weight, order, dtype)
-    x, attrs = _window(node, x, kernel)
-    inputs = b.read(x, order, dtype), weights, _bias(b, bias, y.shape[-1])
+    attrs = _geometry(node, x, kernel)
+    inputs = x, weights, _bias(b, bias, y.shape[-1])
     b.give(y, b.add("Conv", *inputs, dilations=node.attrs["dilation"], group=groups, **attrs), order)
 
 
 @writes(tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
 def _convolution(b: Builder, node: Node) -> None:
-    x, weight, bias = node.inputs
-    _convolve(b, node, x, weight, bias, node.output, x.shape[-1] if node.op is tosa.DEPTHWISE_CONV2D else 1)
+    x, (_, weight, bias) = _widest_input(b, node, working(node.output.dtype)), node.inputs
+    _convolve(b, node, x, weight, bias, node.output, x.shape[1] if node.op is tosa.DEPTHWISE_CONV2D else 1)
 
 
-def _grouped_input(parts: Sequence[Node]) -> Value | None:
-    """The value whose channels the parts share out evenly, if they read nothing else."""
-    cuts = [part.input.node for part in parts if part.input.node and part.input.made_by(tosa.SLICE)]
-    if len(cuts) < len(parts):
+def _grouped_input(b: Builder, parts: Sequence[Node]) -> Tensor | None:
+    """The tensor whose channels the parts share out evenly, if they read nothing else."""
+    first = parts[0].input
+    if any(part.input.type != first.type for part in parts) or first.dtype is not parts[0].output.dtype:
         return None
-    x, (*outer, width) = cuts[0].input, cuts[0].output.shape
-    for k, cut in enumerate(cuts):
-        wanted = {"start": (0,) * len(outer) + (k * width,), "size": (*outer, width)}
-        if cut.input is not x or cut.attrs != wanted:
-            return None
-    return x if x.shape == (*outer, width * len(cuts)) else None
+    starts = [dict(_cuts(b.read(part.input, channels_first(first.rank)))) for part in parts]
+    width = first.shape[-1]
+    wanted = [(0, k * width, *[0] * (first.rank - 2)) for k in range(len(parts))]
+    for x in reversed(starts[0]):
+        is_shared = x.shape[1] == width * len(parts) and [cuts.get(x) for cuts in starts] == wanted
+        if is_shared and _reads_alike(parts[0], x):
+            return x
+    return None
 
 
 @fuses(tosa.CONCAT)
@@ -89,7 +108,7 @@ def _grouped_convolution(b: Builder, node: Node) -> bool:
             return False
         weights.append(weight.data)
         biases.append(np.broadcast_to(bias.data, weight.shape[0]))
-    if (x := _grouped_input(parts)) is None:
+    if (x := _grouped_input(b, parts)) is None:
         return False
     weight, bias = constant(np.concatenate(weights)), constant(np.concatenate(biases))
     with coming_from(first.origin):
@@ -125,17 +144,16 @@ def _transposed_convolution(b: Builder, node: Node) -> None:
 
 @writes(tosa.AVG_POOL2D, tosa.MAX_POOL2D)
 def _pool(b: Builder, node: Node) -> None:
-    x, attrs = _window(node, node.input, node.attrs["kernel"])
-    if not x.dtype.is_float:  # ONNX pools floats, which hold these integers exactly
-        dtype = DType.FP32 if x.dtype.bits <= 16 else DType.FP64
-        b.give(node.output, b.add("MaxPool", b.read(x, _NCHW, dtype), **attrs), _NCHW, dtype)
-        return
-    data = b.read(x, _NCHW)
+    x = node.input
+    # ONNX pools floats, which hold the integers exactly.
+    dtype = working(x.dtype) if x.dtype.is_float else DType.FP32 if x.dtype.bits <= 16 else DType.FP64
+    data = _widest_input(b, node, dtype)
+    attrs = _geometry(node, data, node.attrs["kernel"])
     if node.op is tosa.MAX_POOL2D:
         data = replacing_nan(b, data, b.number(-math.inf, x)) if ignores_nan(node) else data
         result = b.add("MaxPool", data, **attrs)
-    elif attrs["kernel_shape"] == x.shape[1:3] and not any(attrs["pads"]):
+    elif attrs["kernel_shape"] == data.shape[2:] and not any(attrs["pads"]):
         result = b.add("GlobalAveragePool", data)
     else:
         result = b.add("AveragePool", data, **attrs)
-    b.give(node.output, result, _NCHW)
+    b.give(node.output, result, _NCHW, dtype)
