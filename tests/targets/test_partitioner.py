@@ -59,6 +59,17 @@ def test_past_the_limit_the_most_work_is_kept(limit):
         assert all(one.accelerated != other.accelerated for one, other in itertools.pairwise(limited.parts))
 
 
+def test_a_late_node_waits_for_its_reader():
+    successors, accelerated = [[1, 2], [3], [3], []], [True, True, False, True]
+    parts = partition(successors, accelerated, [1] * 4, None, late={1}).parts
+    assert [part.nodes for part in parts] == [(0,), (2,), (1, 3)]
+    for seed in range(50):
+        successors, accelerated, work = random_graph(seed, 12)
+        early, late = (partition(successors, accelerated, work, None, each) for each in ((), range(12)))
+        assert_can_run(late.parts, successors)
+        assert len(late.parts) == len(early.parts) and all(part.nodes for part in late.parts)
+
+
 def test_a_long_chain_needs_no_recursion():
     size = 20_000
     successors = [[node + 1] for node in range(size - 1)] + [[]]

@@ -10,6 +10,7 @@ from tosmith.cli import console, options
 
 if TYPE_CHECKING:
     from tosmith.data import Ranking
+    from tosmith.model.pipeline import Pipeline
     from tosmith.summary import Statistics
 
 
@@ -34,6 +35,7 @@ def run(
 ) -> None:
     """Run a model on arrays or pictures.
 
+    MODEL may also be the plan.json that `partition` writes, whose parts are run in order.
     A picture is resized and laid out for the model. Without -o or --labels, each output is summarized.
     A quantized model given floats, or a picture with --mean or --std, answers in floats.
 
@@ -42,20 +44,25 @@ def run(
       tosmith run net.tosa --input x=x.npy -o results.npz
       tosmith run net.tflite --input cat.jpg --mean 127.5 --std 127.5 --labels labels.txt
     """
-    import tosmith
     from tosmith import data
+    from tosmith.model import Session
+    from tosmith.model.pipeline import Pipeline, PipelineSession
     from tosmith.summary import statistics
 
     pictures = picture_flags.options()
-    loaded = selection.load(model)
+    loaded = _open_plan(model, selection) if model.suffix.lower() == ".json" else selection.load(model)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)
     if output:
-        data.check_destination(output, [model, *given.files, *filter(None, [labels])])
+        read = loaded.files if isinstance(loaded, Pipeline) else [model]
+        data.check_destination(output, [*read, *given.files, *filter(None, [labels])])
     write = data.output_writer(output, loaded.outputs, pictures.channels_first) if output else None
     classes = data.read_labels(labels, loaded.outputs) if labels else None
 
-    results = tosmith.compile(loaded, engine, threads).run(given.arrays)
+    if isinstance(loaded, Pipeline):
+        results = PipelineSession(loaded, engine, threads).run(given.arrays)
+    else:
+        results = Session(loaded, engine, threads).run(given.arrays)
 
     if write:
         console.note(*write(results))
@@ -70,6 +77,18 @@ def run(
         console.say(f"wrote {output}")
     elif not rankings:
         console.table("outputs", [_row(statistics(name, array)) for name, array in results.items()])
+
+
+def _open_plan(path: Path, selection: options.Selection) -> Pipeline:
+    from tosmith.model.pipeline import Pipeline
+
+    for name, default in asdict(options.Selection()).items():
+        if getattr(selection, name) not in (default, []):
+            flag = "--" + name.replace("_", "-")
+            raise typer.BadParameter("a plan is already cut; give this to `partition`", param_hint=flag)
+    pipeline = Pipeline(path)
+    console.note(*pipeline.notes)
+    return pipeline
 
 
 def _show_ranking(ranking: Ranking) -> None:

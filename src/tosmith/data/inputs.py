@@ -1,9 +1,10 @@
 """From `[NAME=]FILE` arguments to an array for each input of a model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from PIL import Image
 
@@ -13,8 +14,14 @@ from tosmith.errors import InputError
 from tosmith.images.conversion import to_picture
 from tosmith.images.texels import UNIT_KINDS
 from tosmith.images.textures import Texture, read_texture
-from tosmith.ir import Array
-from tosmith.model import Model
+from tosmith.ir import Array, TensorSpec
+
+
+class Runnable(Protocol):
+    """A model, or a plan's parts."""
+
+    inputs: Mapping[str, TensorSpec]
+    _aliases: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class _Given:
     content: Array | Image.Image | Texture
 
 
-def read_inputs(arguments: Sequence[str], model: Model, pictures: images.PictureOptions) -> Inputs:
+def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.PictureOptions) -> Inputs:
     """Files without a name go to the inputs that are left, in the model's order."""
     names = {alias: name for alias, name in model._aliases.items() if name in model.inputs}
     names |= {name: name for name in model.inputs}
@@ -55,7 +62,7 @@ def read_inputs(arguments: Sequence[str], model: Model, pictures: images.Picture
     return Inputs(fitted, [item.path for item in given], notes)
 
 
-def _split(argument: str, names: dict[str, str], model: Model) -> tuple[str | None, Path]:
+def _split(argument: str, names: dict[str, str], model: Runnable) -> tuple[str | None, Path]:
     """Both a name and a path may hold '=', so the model's own names decide where one ends."""
     for name in sorted(names, key=len, reverse=True):
         if argument.startswith(f"{name}="):
@@ -65,7 +72,7 @@ def _split(argument: str, names: dict[str, str], model: Model) -> tuple[str | No
     return None, Path(argument)
 
 
-def _read(name: str | None, path: Path, names: dict[str, str], model: Model) -> list[_Given]:
+def _read(name: str | None, path: Path, names: dict[str, str], model: Runnable) -> list[_Given]:
     suffix = path.suffix.lower()
     if suffix == ".dds":
         return [_Given(name, path, _read_dds(path))]
@@ -91,7 +98,7 @@ def _read_dds(path: Path) -> Image.Image | Texture:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
-def _assign(given: list[_Given], model: Model) -> dict[str, _Given]:
+def _assign(given: list[_Given], model: Runnable) -> dict[str, _Given]:
     by_input: dict[str, _Given] = {}
     for item in sorted(given, key=lambda item: item.name is None):
         left = (name for name in model.inputs if name not in by_input)
@@ -106,7 +113,7 @@ def _assign(given: list[_Given], model: Model) -> dict[str, _Given]:
     return by_input
 
 
-def _wanted(model: Model) -> str:
+def _wanted(model: Runnable) -> str:
     return "the inputs are " + (
         ", ".join(f"{name!r} ({spec})" for name, spec in model.inputs.items()) or "none"
     )

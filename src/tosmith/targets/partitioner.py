@@ -1,6 +1,6 @@
 """Divides a graph between an accelerator and its host, in as few accelerated parts as can be."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -30,10 +30,12 @@ def partition(
     accelerated: Sequence[bool],
     work: Sequence[float],
     limit: int | None = None,
+    late: Container[int] = (),
 ) -> Partition:
     """Node i feeds `successors[i]`, may be accelerated if `accelerated[i]`, and costs `work[i]`.
 
     The nodes may come in any order. Past `limit`, the accelerated parts with the least work go to the host.
+    A node runs as early as it can, but one in `late` waits for its first reader, if that is on the same side.
     """
     edges = [sorted(set(readers)) for readers in successors]
     # Starting on the host gives the fewest accelerated parts; starting on the other side may save a host one.
@@ -41,6 +43,7 @@ def partition(
         (_take_turns(edges, accelerated, first) for first in (False, True)),
         key=lambda parts: (_count_accelerated(parts), len(parts)),
     )
+    parts = _postpone(parts, edges, late)
     subgraphs = _count_accelerated(parts)
     if limit is not None and subgraphs > limit:
         parts = _keep_heaviest(parts, work, limit)
@@ -78,6 +81,20 @@ def _take_turns(edges: list[list[int]], accelerated: Sequence[bool], first: bool
     if stuck := sum(count > 0 for count in waiting):
         raise TosmithError(f"the graph has a cycle: {stuck} of its {len(edges)} layers can never run")
     return parts
+
+
+def _postpone(parts: list[Part], edges: list[list[int]], late: Container[int]) -> list[Part]:
+    """No part becomes empty, as there are already as few as can be."""
+    home = {node: index for index, part in enumerate(parts) for node in part.nodes}
+    for node in reversed(list(home)):
+        if node in late and edges[node]:
+            first = min(home[reader] for reader in edges[node])
+            if parts[first].accelerated == parts[home[node]].accelerated:
+                home[node] = first
+    members: list[list[int]] = [[] for _ in parts]
+    for node, index in home.items():
+        members[index].append(node)
+    return [Part(tuple(nodes), part.accelerated) for nodes, part in zip(members, parts, strict=True)]
 
 
 def _keep_heaviest(parts: list[Part], work: Sequence[float], limit: int) -> list[Part]:

@@ -56,10 +56,11 @@ function showSummary() {
 function showCauses() {
   const row = (title, { reason, remedy, source }, affects) =>
     element("tr", "", cell(...title), cell(reason, small(source)), cell(remedy), element("td", "tight", ...affects));
-  for (const fault of report.faults) {
+  const showFault = (fault) => {
     const title = [fault.rule.replaceAll("-", " "), small(fault.rejects ? "rejects the model" : "a warning")];
     byId("causes").append(row(title, fault, ["the whole model"]));
-  }
+  };
+  report.faults.filter((fault) => fault.rejects).forEach(showFault);
   report.causes.forEach((cause, index) => {
     const button = element("button", "", counted(cause.layers.length, "layer"));
     button.addEventListener("click", () => {
@@ -71,6 +72,7 @@ function showCauses() {
     byId("causes").append(row([cause.title, " ", badge(kind)], cause, [button, small(cost)]));
     byId("cause").append(new Option(cause.title, index));
   });
+  report.faults.filter((fault) => !fault.rejects).forEach(showFault);
   byId("why").hidden = !byId("causes").children.length;
 }
 
