@@ -61,6 +61,9 @@ def report_of(assessment: Assessment) -> Report:
     total = sum(layer.multiply_adds for layer in model.layers)
     accelerated = sum(model.layers[k].multiply_adds for nodes in kept for k in nodes)
     by_count = sum(layer.verdict == "accelerated" for layer in layers) / max(len(layers), 1)
+    notes = list(assessment.notes)
+    if any(y.size is None for layer in model.layers for y in layer.outputs):
+        notes.append("some shapes are unknown, and their multiply-adds and bytes are not counted")
     return Report(
         target=target.name,
         format=model.format,
@@ -74,7 +77,7 @@ def report_of(assessment: Assessment) -> Report:
         accelerated_share=accelerated / total if total else by_count,
         crossing_bytes=_crossing_bytes(assessment, parts),
         rejected=any(fault.rejects for fault in faults),
-        notes=(*assessment.notes, *target.notes),
+        notes=(*notes, *target.notes),
         options=MappingProxyType(dict(assessment.options)),
     )
 
@@ -113,7 +116,7 @@ def _by_source_layer(
 
 
 def _causes(assessment: Assessment, judgements: Sequence[Judgement]) -> list[Cause]:
-    """Harm is the share of multiply-adds lost, plus the share of all cuts. The limit is only a consequence."""
+    """Harm is the share of multiply-adds lost plus the share of all cuts. The limit only follows."""
     layers, cutting = assessment.model.layers, _cutting(assessment)
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     for k, found in enumerate(judgements):

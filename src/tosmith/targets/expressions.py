@@ -201,7 +201,7 @@ class _Evaluation:
             case ast.Slice():
                 return slice(*(end and self.value(end, bound) for end in (node.lower, node.upper, node.step)))
             case ast.Call(func=ast.Name(id=name)):
-                return _FUNCTIONS[name](*(_known(self.value(item, bound)) for item in node.args))
+                return _FUNCTIONS[name](*self._tuple(_known(self.value(x, bound)) for x in node.args))
             case ast.GeneratorExp() | ast.ListComp():
                 return self._tuple(self._comprehension(node, bound))
         raise AssertionError(node)
@@ -223,7 +223,7 @@ class _Evaluation:
                 _known(left)
             if not isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
                 _known(right)
-            if not _COMPARISONS[type(op)](left, right):
+            if not _COMPARISONS[type(op)](*self._tuple([left, right])):
                 return False
             left = right
         return True

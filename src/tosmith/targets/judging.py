@@ -45,7 +45,7 @@ ACCELERATED = Judgement("accelerated", "it meets every rule")
 
 def judge(target: Target, layer: LayerFacts) -> Judgement:
     """The first rule that sends the layer to the host, else the first that leaves it undocumented."""
-    if layer.facts.get("pattern") in target.patterns:
+    if layer.format == "onnx" and layer.facts.get("pattern") in target.patterns:
         return Judgement("accelerated", f"it is a piece of a {layer.facts['pattern']}, which is taken whole")
     if target.operators and layer.op not in target.operators.get(layer.format, ()):
         return _unlisted(target, layer)
@@ -97,7 +97,7 @@ def _unlisted(target: Target, layer: LayerFacts) -> Judgement:
     elif layer.facts.get("custom"):
         reason, title = f"{layer.op} is a custom operator", f"custom operator {layer.op}"
     keys = (pattern and f"split {pattern}", layer.op, layer.facts.get("custom") and "custom", "*")
-    remedies = (target.remedies[key] for key in keys if key in target.remedies)
+    remedies = (target.remedies[key] for key in keys if key and key in target.remedies)
     remedy = next(remedies, "replace it with supported operators, or leave it on the host")
     return Judgement("host", reason, remedy, "unlisted", title, target.operators_source)
 

@@ -16,7 +16,8 @@ _BITS = {dtype.label: dtype.bits for dtype in DType}
 FACTS = (
     "kernel", "strides", "dilations", "pads", "group", "depthwise", "multiplier", "channels", "spatial",
     "axes", "place", "scales", "block", "permutation", "steps", "bounds", "widths", "pattern", "at_edge",
-    "quantized", "after", "before", "custom",
+    "quantized", "after", "before", "custom", "strides_before", "zero_data", "opset", "needs", "weight_sum",
+    "magnitude", "grid",
 )  # fmt: skip
 
 

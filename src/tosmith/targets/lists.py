@@ -12,6 +12,7 @@ from tosmith.errors import InputError
 from tosmith.ir import Layer
 from tosmith.targets.judging import Judgement
 from tosmith.targets.layers import LayerFacts, ModelFacts
+from tosmith.targets.source_layers import CUSTOM_CODE
 from tosmith.targets.target import Target
 
 
@@ -32,31 +33,37 @@ def sources_of(layer: LayerFacts) -> tuple[Layer, ...]:
 
 
 def resolve_list(entries: Iterable[str] | None, model: ModelFacts, flag: str) -> LayerList:
-    """An entry is an operator type or a layer's name; `type:` or `name:` in front says which."""
+    """An entry is an operator type, a layer's name, or several with commas between them.
+
+    Where the model has both, the type is meant; `name:` or `type:` in front says otherwise.
+    """
+    if not entries:
+        return LayerList()
     sources = [source for layer in model.layers for source in sources_of(layer)]
     names, ops = {source.name for source in sources}, {source.op for source in sources}
-    by_code = {str(code): op for op, code in model.codes.items() if op.isupper()}
-    types: dict[str, None] = {}
-    listed: dict[str, None] = {}
-    for entry in [entries] if isinstance(entries, str) else map(str, entries or ()):
-        kind, text = "", entry
-        if entry not in names and entry.startswith(("type:", "name:")):
-            kind, text = entry.split(":", 1)
-        op = by_code.get(text, text)
-        is_type = (
-            op in ops
-            or op in model.codes
-            or (model.format == "onnx" and text.isascii() and onnx.defs.has(op))
-        )
-        if text in names and kind != "type" and (kind or op not in ops):
-            listed[text] = None
-        elif is_type and kind != "name":
-            types[op] = None
-        else:
-            close = difflib.get_close_matches(text, sorted(names | ops), 3)
-            hint = f"; it has {', '.join(map(repr, close))}" if close else ""
-            raise InputError(f"{flag}: the model has no layer or operator type {text!r}{hint}")
-    return LayerList(tuple(types), tuple(listed))
+    types = {op: op for op in (*ops, *model.codes, *_standard_types(model.format))}
+    types |= {str(code): op for op, code in model.codes.items() if code != CUSTOM_CODE}
+    types.pop("CUSTOM", None)
+    found: dict[str, list[str]] = {"type": [], "name": []}
+    for entry in [entries] if isinstance(entries, str) else map(str, entries):
+        is_whole = entry.removeprefix("name:") in names
+        for text in [entry] if is_whole else map(str.strip, entry.split(",")):
+            if text in names and text not in ops:
+                found["name"].append(text)
+            elif (op := text.removeprefix("type:")) in types:
+                found["type"].append(types[op])
+            elif (name := text.removeprefix("name:")) in names:
+                found["name"].append(name)
+            else:
+                close = difflib.get_close_matches(text, sorted(names | ops), 3)
+                hint = f"; it has {', '.join(map(repr, close))}" if close else ""
+                raise InputError(f"{flag}: the model has no layer or operator type {text!r}{hint}")
+    return LayerList(tuple(dict.fromkeys(found["type"])), tuple(dict.fromkeys(found["name"])))
+
+
+def _standard_types(format: str) -> Iterable[str]:
+    """A list may name a type that this model happens not to use."""
+    return () if format == "tflite" else (schema.name for schema in onnx.defs.get_all_schemas())
 
 
 def overruled(layer: LayerFacts, allow: LayerList, deny: LayerList) -> Judgement | None:
@@ -72,13 +79,15 @@ def overruled(layer: LayerFacts, allow: LayerList, deny: LayerList) -> Judgement
 def tidl_options(
     target: Target, model: ModelFacts, allow: LayerList, deny: LayerList, doubtful: Sequence[LayerFacts]
 ) -> tuple[dict[str, str | int], list[str]]:
-    """Options, and notes on them. Undocumented layers are kept off, so that TIDL divides the model as we do."""
+    """Options, and notes on them. Undocumented layers are kept off, so that TIDL divides as we do."""
     if allow and deny:
         raise InputError("TIDL cannot combine an allow list with a deny list; give --allow or --deny")
     options: dict[str, str | int] = (
         {"max_num_subgraphs": target.max_subgraphs} if target.max_subgraphs else {}
     )
     doubts = dict.fromkeys(layer.name for layer in doubtful)
+    # Custom operators share one code, and TIDL takes none of them anyway.
+    codes = [code for op in deny.types if (code := model.codes.get(op, op)) != CUSTOM_CODE]
     if allow:
         allowed = (layer.name for layer in model.layers if allow.has(Layer(layer.name, layer.op)))
         key, names = "allow_list:layer_name", [name for name in allowed if name not in doubts]
@@ -88,10 +97,8 @@ def tidl_options(
         raise InputError(
             f"TIDL splits its lists at commas, so layer {commas[0]!r} cannot be listed; rename it"
         )
-    if deny.types:
-        options["deny_list:layer_type"] = ", ".join(
-            dict.fromkeys(str(model.codes.get(x, x)) for x in deny.types)
-        )
+    if codes:
+        options["deny_list:layer_type"] = ", ".join(map(str, codes))
     if listable := [name for name in names if "," not in name]:
         options[key] = ", ".join(listable)
     notes = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -65,16 +66,24 @@ class _Match:
     pieces: tuple[LayerFacts, ...] = ()
 
 
-def with_patterns(layers: Sequence[LayerFacts]) -> list[LayerFacts]:
+def with_patterns(layers: Sequence[LayerFacts], outputs: Sequence[str]) -> list[LayerFacts]:
     """The same layers, where each piece has its whole's name as the fact `pattern`."""
     producers = {y.name: layer for layer in layers for y in layer.outputs}
+    reads = Counter([*outputs, *(x.name for layer in layers for x in layer.varying)])
     found: dict[LayerFacts, str] = {}
     for layer in layers:
         if layer.outputs and _op(layer) in ("Add", "Sub", "Mul", "Div"):
             for name, form in _FORMS.items():
-                if match := next(_matches(form, layer.outputs[0], _Match(), producers), None):
+                match = next(_matches(form, layer.outputs[0], _Match(), producers), None)
+                if match and _is_closed(match, reads):
                     found |= dict.fromkeys(match.pieces, name)
     return [replace(x, facts={**x.facts, "pattern": found[x]}) if x in found else x for x in layers]
+
+
+def _is_closed(match: _Match, reads: Counter[str]) -> bool:
+    """Whether only its last piece is read from outside."""
+    inside = Counter(x.name for piece in set(match.pieces) for x in piece.varying)
+    return all(reads[y.name] == inside[y.name] for piece in match.pieces[1:] for y in piece.outputs)
 
 
 def _op(layer: LayerFacts) -> str:

@@ -33,6 +33,7 @@ def describe(
     """An ONNX or TFLite layer, ready to judge. `facts` are those that only its neighbours tell."""
     if format == "onnx":
         attrs = {**_onnx_defaults(op, opset), **attrs}
+        facts["opset"] = opset
     layer = LayerFacts(name, op, format, tuple(inputs), tuple(outputs), attrs)
     for finder in (_image, *_FINDERS.get(op, ())):
         with suppress(*_UNKNOWABLE):
@@ -178,10 +179,18 @@ def _recurrent_products(layer: LayerFacts, facts: Facts) -> None:
     facts["multiply_adds"] = math.prod(_shape(layer)[:-1]) * sum(x.size or 0 for x in matrices if x)
 
 
-@_finds("Concat Split Gather ArgMax ArgMin TopK ScatterElements CONCATENATION GATHER Softmax LogSoftmax")
+@_finds("Concat Split Gather ArgMax ArgMin TopK ScatterElements CONCATENATION GATHER")
 def _one_axis(layer: LayerFacts, facts: Facts) -> None:
-    axis = layer.attrs["axis"]
-    _set_axes(layer, facts, [axis or 0])
+    _set_axes(layer, facts, [layer.attrs["axis"]])
+
+
+@_finds("Softmax LogSoftmax")
+def _softmax_axes(layer: LayerFacts, facts: Facts) -> None:
+    """Before opset 13, it also spans the axes after its own."""
+    shape = _shape(layer)
+    axis = layer.attrs["axis"] % len(shape)
+    later = range(axis + 1, len(shape)) if facts["opset"] < 13 else ()
+    _set_axes(layer, facts, [axis, *(other for other in later if shape[other] != 1)])
 
 
 @_finds("SOFTMAX")

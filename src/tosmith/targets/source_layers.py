@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import onnx
 
 from tosmith.frontends.source import SourceGraph, SourceNode
@@ -19,7 +20,7 @@ from tosmith.targets.patterns import with_patterns
 from tosmith.targets.source_facts import describe
 from tosmith.targets.source_tensors import TypedGraph, typed_graph
 
-_CUSTOM_CODE = 32
+CUSTOM_CODE = 32
 
 
 def source_layers(
@@ -27,7 +28,7 @@ def source_layers(
 ) -> ModelFacts:
     graph = source.graph
     typed = typed_graph(source, shapes, start_at, end_at)
-    layers = with_patterns(_described(graph, typed))
+    layers = with_patterns(_described(graph, typed), typed.outputs)
     codes = {}
     if graph.framework == "tflite":
         codes = {name: code for code, name in enum_names("BuiltinOperator").items()}
@@ -46,6 +47,7 @@ def _described(graph: SourceGraph, typed: TypedGraph) -> list[LayerFacts]:
             readers[name].append(node.op)
     inputs, outputs = set(typed.inputs), set(typed.outputs)
     layers = []
+    strides: dict[str | None, Any] = {}
     for node in typed.nodes:
         layer = describe(
             graph.framework,
@@ -60,15 +62,34 @@ def _described(graph: SourceGraph, typed: TypedGraph) -> list[LayerFacts]:
             at_edge=not (inputs.isdisjoint(node.reads) and outputs.isdisjoint(node.outputs)),
             quantized=_is_quantized(graph, node),
             custom=_is_custom(node),
+            strides_before=strides.get(next(iter(node.inputs), None)),
+            zero_data=node.op.startswith("Scatter") and _starts_from_zeros(graph, node),
         )
+        strides |= {y.name: layer.facts.get("strides") for y in layer.outputs}
         captures = tuple(typed.operands[name] for name in node.captures)
         layers.append(replace(layer, captures=captures) if captures else layer)
     return layers
 
 
+def _starts_from_zeros(graph: SourceGraph, node: SourceNode) -> bool:
+    name = next(iter(node.reads), "")
+    if read := graph.tensor(name).read:
+        return not read().any()
+    stored = (
+        other.attrs.get("value") for other in graph.nodes if other.op == "Constant" and name in other.outputs
+    )
+    return any(isinstance(data, np.ndarray) and not data.any() for data in stored)
+
+
+def _lacks_kernel(graph: SourceGraph, node: SourceNode) -> bool:
+    """ONNX Runtime has Microsoft's operators, and inlines the model's own functions."""
+    is_known = node.op.startswith("com.microsoft.") or node.op in graph.metadata.get("functions", ())
+    return _is_custom(node) and not is_known
+
+
 def _is_custom(node: SourceNode) -> bool:
     if isinstance(node, TfliteNode):
-        return node.builtin_code == _CUSTOM_CODE
+        return node.builtin_code == CUSTOM_CODE
     return not onnx.defs.has(node.op) and not node.op.startswith("ai.onnx.ml.")
 
 
@@ -91,6 +112,8 @@ def _facts(graph: SourceGraph, typed: TypedGraph) -> dict[str, Any]:
         "dynamic_inputs": tuple(
             name for name in typed.inputs if name in graph.inputs and not graph.tensor(name).static_type
         ),
-        "custom_operators": tuple(dict.fromkeys(node.op for node in typed.nodes if _is_custom(node))),
+        "custom_operators": tuple(
+            dict.fromkeys(node.op for node in typed.nodes if _lacks_kernel(graph, node))
+        ),
         "quantized": any(_is_quantized(graph, node) for node in typed.nodes),
     }

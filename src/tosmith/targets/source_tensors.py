@@ -76,7 +76,9 @@ class _Inference:
     def add_input(self, name: str, shapes: Mapping[str, Shape], is_read: bool) -> None:
         operand = _as_declared(name, self._graph.tensor(name))
         try:
-            type = input_types(self._graph, [name], shapes, self.notes)[name]
+            assumed: list[str] = []
+            type = input_types(self._graph, [name], shapes, assumed)[name]
+            self.notes += assumed
             operand = Operand(name, type.dtype.label, type.shape)
         except ConversionError as error:
             if is_read:
@@ -139,8 +141,8 @@ class _Inference:
                 elif operand.values is not None:
                     array = np.array(operand.values, operand.dtype).reshape(operand.static_shape or ())
                     data[name] = onnx.numpy_helper.from_array(array)
-            sides = ([name or "" for name in side] for side in (node.inputs, node.outputs))
-            proto = onnx.helper.make_node(node.op, *sides, **node.attrs)
+            inputs, outputs = ([name or "" for name in side] for side in (node.inputs, node.outputs))
+            proto = onnx.helper.make_node(node.op, inputs, outputs, **node.attrs)
             schema = onnx.defs.get_schema(node.op, node.version)
             results = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
         except Exception:  # ONNX's C++ raises many kinds, and any of them only leaves a shape unknown

@@ -5,15 +5,18 @@ from __future__ import annotations
 import difflib
 import os
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+import onnx
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tosmith.errors import FileError, InputError
 from tosmith.files import read_bytes
+from tosmith.frontends.tflite.schema import enum_names
+from tosmith.ir import tosa
 from tosmith.targets.expressions import BadExpression, Expression, Template
 from tosmith.targets.judging import LAYER_NAMES
 from tosmith.targets.layers import MODEL_FACTS
@@ -37,7 +40,7 @@ class _RuleTable(_Table):
     require: str
     reason: str = Field(min_length=1)
     remedy: str = Field(min_length=1)
-    source: str = Field(min_length=1)
+    source: str = ""
 
 
 class _LayerRule(_RuleTable):
@@ -62,6 +65,7 @@ class _File(_Table):
     version: int
     extends: str | list[str] = []
     description: str | None = None
+    source: str = ""  # of its rules that name none
     judges: Literal["source", "tosa"] | None = None
     parts: Literal["onnx", "tosa"] | None = None
     options: Literal["tidl", "none"] | None = None
@@ -145,12 +149,14 @@ def _chain(path: Path, found: dict[Path, _File], above: Sequence[Path] = ()) -> 
     return found
 
 
-def _rules(path: Path, tables: Sequence[_RuleTable], names: Collection[str]) -> dict[str, Rule]:
+def _rules(path: Path, tables: Sequence[_RuleTable], names: Collection[str], source: str) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     for table in tables:
         if table.id in rules:
             raise FileError(f"'{path}': two rules have the id {table.id!r}")
-        fields = table.model_dump()
+        fields: dict[str, Any] = table.model_dump() | {"source": table.source or source}
+        if not fields["source"]:
+            raise FileError(f"'{path}': rule {table.id!r}: 'source' is missing, and the file gives none")
         for key, kind in (
             ("when", Expression),
             ("require", Expression),
@@ -164,6 +170,15 @@ def _rules(path: Path, tables: Sequence[_RuleTable], names: Collection[str]) -> 
         fields |= {"ops": tuple(fields.get("ops", ())), "title": table.title or table.id.replace("-", " ")}
         rules[table.id] = Rule(file=str(path), **fields)
     return rules
+
+
+def _check_operator_names(rules: Iterable[Rule], listed: Collection[str]) -> None:
+    """A misspelt name would switch its rule off in silence."""
+    standard = {*enum_names("BuiltinOperator").values(), *tosa.__all__}
+    for rule in rules:
+        for op in rule.ops:
+            if op not in listed and op not in standard and not onnx.defs.has(op):
+                raise FileError(f"'{rule.file}': rule {rule.id!r}: ops: there is no operator {op!r}")
 
 
 def _merged(path: Path) -> Target:
@@ -186,8 +201,8 @@ def _merged(path: Path) -> Target:
         for id in file.drop:
             if not any([rules.pop(id, None), model_rules.pop(id, None)]):
                 raise FileError(f"'{place}' drops rule {id!r}, which no target that it extends has")
-        rules |= _rules(place, file.rules, LAYER_NAMES)
-        model_rules |= _rules(place, file.model_rules, MODEL_FACTS)
+        rules |= _rules(place, file.rules, LAYER_NAMES, file.source)
+        model_rules |= _rules(place, file.model_rules, MODEL_FACTS, file.source)
         remedies |= file.remedies
         notes += file.notes
         if listed := file.operators:
@@ -199,6 +214,8 @@ def _merged(path: Path) -> Target:
                 if names := {*operators.get(format, ()), *getattr(listed, format)}:
                     operators[format] = frozenset(names.difference(listed.without))
             patterns, source = patterns.union(listed.patterns).difference(listed.without), listed.source
+    if operators:
+        _check_operator_names(rules.values(), frozenset().union(*operators.values()))
     settings.setdefault("parts", "onnx" if settings["judges"] == "source" else "tosa")
     return Target(
         name=path.stem,
