@@ -102,6 +102,12 @@ def test_a_channels_last_model_is_transposed_only_at_its_input(tmp_path):
     np.testing.assert_allclose(run_onnxruntime(written, {"x": array})["y"], *interpret(graph, [array]), 1e-4)
 
 
+def test_an_empty_output_is_kept(tmp_path):
+    source, feeds = single("Slice", X, Const(np.int64([0])), Const(np.int64([0])))
+    tosmith.load(source).save(tmp_path / "x.onnx")
+    assert_same_results(onnx.load(tmp_path / "x.onnx"), source, feeds)
+
+
 def test_a_tosa_file_gives_back_the_types_of_its_source(tmp_path):
     source, feeds = single("Gather", np.uint8([3, 200, 255]), np.int64([2, -2]))
     tosmith.load(source).save(tmp_path / "x.tosa")

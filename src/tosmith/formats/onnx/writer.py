@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -14,7 +15,7 @@ from tosmith.formats.onnx.builder import Builder, Held
 from tosmith.formats.onnx.draft import Draft, Tensor
 from tosmith.formats.onnx.layouts import plain
 from tosmith.formats.onnx.serializing import check_size, serialize
-from tosmith.ir import DType, Graph, Node, TensorSpec, TensorType, Value, tosa
+from tosmith.ir import DType, Graph, Node, TensorSpec, TensorType, tosa
 from tosmith.ops.quantization import dequantized, quantized
 
 _PRODUCTS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D, tosa.AVG_POOL2D)
@@ -29,7 +30,7 @@ def write_model(graph: Graph, inputs: Specs, outputs: Specs, opset: int) -> onnx
     b.write(graph)
     results: dict[str, Tensor] = {}
     for name, spec in outputs.items():
-        result = _result(b, graph.outputs[name], _type(b, name, spec))
+        result = _result(b, graph, name, _type(b, name, spec))
         if name in arguments:
             require(
                 result is arguments[name], f"ONNX cannot have both an input and an output called {name!r}"
@@ -63,7 +64,10 @@ def _type(b: Builder, name: str, spec: TensorSpec) -> TensorType:
     return TensorType(dtype, spec.shape)
 
 
-def _result(b: Builder, value: Value, wanted: TensorType) -> Tensor:
+def _result(b: Builder, graph: Graph, name: str, wanted: TensorType) -> Tensor:
+    if not wanted.size:  # a graph leaves its empty outputs out
+        return b.constant(np.zeros(wanted.shape), wanted.dtype)
+    value = graph.outputs[name]
     return _converted(b, b.stored(value, plain(value.rank)), wanted)
 
 
