@@ -1,14 +1,15 @@
 """Which rewrites a target gains from, by its own verdicts and partition."""
 
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import onnx_ir as ir
 
 from tosmith.repair.editing import Editor
 from tosmith.repair.report import Change
-from tosmith.repair.rewrite import Rewrite, Site, sweep
+from tosmith.repair.rewrite import Rewrite, Site, applies, sweep
 from tosmith.repair.rewrites import REWRITES
 from tosmith.repair.tidying import drop_unread, infer_shapes
 from tosmith.targets import LayerVerdict, Report
@@ -16,6 +17,7 @@ from tosmith.targets import LayerVerdict, Report
 Check = Callable[[ir.Model], Report]
 
 _MOST_ROUNDS = 4
+_LONGEST_ACCEPTED_TAIL = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,19 @@ class Draft:
     def layers(self) -> dict[str, LayerVerdict]:
         """By each tensor that they write."""
         return {name: layer for layer in self.report.layers for name in layer.outputs}
+
+    @cached_property
+    def editor(self) -> Editor:
+        """For asking whether a rule applies. It commits nothing."""
+        return Editor(self.model)
+
+    @cached_property
+    def near_refusals(self) -> set[str]:
+        """The results of refused layers and of those soon after them, where a pattern may end."""
+        near = {name for name in self.layers if self.refused((name,))}
+        for _ in range(_LONGEST_ACCEPTED_TAIL):
+            near |= {name for name, layer in self.layers.items() if not near.isdisjoint(layer.inputs)}
+        return near
 
     def refused(self, tensors: tuple[str, ...]) -> int:
         return sum(name in self.layers and self.layers[name].verdict != "accelerated" for name in tensors)
@@ -54,49 +69,49 @@ class Draft:
 
 def improve(model: ir.Model, check: Check) -> Draft:
     """Rewrite wherever fewer layers are then refused, but not where that only makes a new subgraph."""
-    start = Draft(model, check(model))
-    drafts = [start, _rewrite(start, check, ())]
-    banned: set[str] = set()
-    while len(drafts) <= _MOST_ROUNDS and (useless := _useless(drafts[-1], start) - banned):
-        banned |= useless
-        drafts.append(_rewrite(start, check, banned))
+    search, start = _Search(check), Draft(model, check(model))
+    drafts = [start, search.run(start)]
+    while len(drafts) <= _MOST_ROUNDS and (useless := _useless(drafts[-1], start) - search.banned):
+        search.banned |= useless
+        drafts.append(search.run(start))
     best = min(drafts, key=lambda draft: draft.cost)
-    return Draft(best.model, best.report, best.sites, drafts[1].wants_newer_opset)
+    return replace(best, wants_newer_opset=search.wants_newer_opset)
 
 
-def _rewrite(draft: Draft, check: Check, banned: Container[str]) -> Draft:
-    wants_newer_opset = False
-    tried_on: dict[Rewrite, Draft] = {}
-    for rule in REWRITES * _MOST_ROUNDS:
-        if tried_on.get(rule) is not draft and draft.refused(tuple(draft.layers)):
-            tried_on[rule] = draft
-            draft, missed = _where_it_gains(rule, draft, check, banned)
-            wants_newer_opset |= missed
-    return Draft(draft.model, draft.report, draft.sites, wants_newer_opset)
+@dataclass
+class _Search:
+    """Places are named by their result. No rule is tried at a `banned` one, or again where it `lost`."""
 
+    check: Check
+    banned: set[str] = field(default_factory=set)
+    lost: dict[Rewrite, set[str]] = field(default_factory=lambda: defaultdict(set))
+    wants_newer_opset: bool = False
 
-def _where_it_gains(rule: Rewrite, draft: Draft, check: Check, banned: Container[str]) -> tuple[Draft, bool]:
-    """And whether the rule needed an operator of a newer opset."""
-    skipped = {name for name in draft.layers if name in banned}
-    missed = False
-    while any(
-        layer.op in rule.ops and not skipped.issuperset(layer.outputs) for layer in draft.report.layers
-    ):
-        editor = Editor(draft.model.clone())
-        sites = sweep(rule, editor, skipped)
-        missed |= editor.wants_newer_opset
-        losing = [site for site in sites if not draft.refused(site.removed)]
-        if not sites:
-            break
-        if len(losing) < len(sites):
-            drop_unread(editor.model)
-            infer_shapes(editor.model)
-            trial = Draft(editor.model, check(editor.model), (*draft.sites, *sites))
-            losing = [site for site in sites if trial.refused(site.added) >= draft.refused(site.removed)]
+    def run(self, draft: Draft) -> Draft:
+        tried_on: dict[Rewrite, Draft] = {}
+        for rule in REWRITES * _MOST_ROUNDS:
+            if tried_on.get(rule) is not draft:
+                tried_on[rule] = draft
+                draft = self._where_it_gains(rule, draft)
+        return draft
+
+    def _where_it_gains(self, rule: Rewrite, draft: Draft) -> Draft:
+        places = draft.near_refusals - self.banned - self.lost[rule]
+        while places and applies(rule, draft.editor, places):
+            editor = Editor(draft.model.clone())
+            sites = sweep(rule, editor, places)
+            losing = [site for site in sites if not draft.refused(site.removed)]
             if not losing:
-                return trial, missed
-        skipped |= {site.tensor for site in losing}
-    return draft, missed
+                drop_unread(editor.model)
+                infer_shapes(editor.model)
+                trial = Draft(editor.model, self.check(editor.model), (*draft.sites, *sites))
+                losing = [site for site in sites if trial.refused(site.added) >= draft.refused(site.removed)]
+                if not losing:
+                    return trial
+            self.lost[rule] |= {site.tensor for site in losing}
+            places -= self.lost[rule]
+        self.wants_newer_opset |= draft.editor.wants_newer_opset
+        return draft
 
 
 def _useless(draft: Draft, start: Draft) -> set[str]:

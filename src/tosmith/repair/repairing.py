@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from tosmith.data.fitting import fit_array
-from tosmith.errors import ConversionError, InputError, TosmithError
+from tosmith.errors import Caution, ConversionError, InputError, TosmithError
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
 from tosmith.ir import Array, TensorSpec
 from tosmith.model import Model, load
@@ -24,7 +24,7 @@ from tosmith.repair.opening import open_model, whole_proto
 from tosmith.repair.opsets import accepted_opsets, at_opset, set_ir_version
 from tosmith.repair.report import Change, Evidence, Repair, Standing
 from tosmith.repair.tidying import tidy
-from tosmith.targets import check
+from tosmith.targets import Report, check
 from tosmith.targets.target import Target
 from tosmith.targets.target_file import load_target
 
@@ -79,7 +79,7 @@ class Repairer:
 
     def run(self, inputs: Sequence[Mapping[str, Array]] | None = None) -> Repair:
         samples = [self._fitted(sample) for sample in inputs or ()]
-        start = self._start
+        start, before = self._start, self._before()
         try:
             draft, changes = self._improved(start)
         except ConversionError as refusal:
@@ -91,11 +91,17 @@ class Repairer:
             except TosmithError:
                 raise refusal from None
             self.notes.append(f"the model was written anew, since {' '.join(str(refusal).split())}")
+        if _is_worse(draft.report, before.report) and not start.imported:
+            with suppress(ConversionError):  # folding can make subgraphs of layers that the host had
+                unfolded = self._improved(start, fold=False)
+                draft, changes = min((draft, changes), unfolded, key=lambda attempt: attempt[0].cost)
         repaired = ir.to_proto(draft.model)
         evidence = self._proved(start, draft, repaired, samples)
         after = Standing(draft.report, draft.model.opset_imports[""], draft.model.ir_version)
-        notes = tuple(dict.fromkeys([*self.notes, *self._target.notes]))
-        return Repair(repaired, tuple(changes), self._before(), after, evidence, notes)
+        notes = tuple(
+            dict.fromkeys([*self.notes, *_remarks(before.report, draft.report), *self._target.notes])
+        )
+        return Repair(repaired, tuple(changes), before, after, evidence, notes)
 
     def _opened(self) -> _Start:
         options = self._options
@@ -118,9 +124,9 @@ class Repairer:
         )
         return _Start(ir.from_proto(proto), [change], model)
 
-    def _improved(self, start: _Start) -> tuple[Draft, list[Change]]:
+    def _improved(self, start: _Start, fold: bool = True) -> tuple[Draft, list[Change]]:
         model = start.model.clone()
-        changes = [*start.changes, *tidy(model)]
+        changes = [*start.changes, *tidy(model, fold)]
         nearest = next((k for k in self._opsets if k >= model.opset_imports[""]), self._opsets[-1])
         attempts = [self._attempt(model, nearest)]
         if attempts[0][0].wants_newer_opset and self._newest > nearest:
@@ -130,8 +136,9 @@ class Repairer:
         return draft, changes + more
 
     def _attempt(self, model: ir.Model, opset: int) -> tuple[Draft, list[Change]]:
+        own = model.opset_imports[""]
         model, changes = at_opset(model, opset)
-        if changes:
+        if opset > own:  # raising writes attributes as Constant nodes
             tidy(model)
         changes += set_ir_version(model, self._target)
         draft = improve(model, lambda trial: check(ir.to_proto(trial), self._target))
@@ -175,6 +182,24 @@ class Repairer:
             name: fit_array(np.asarray(sample[name]), spec, f"input {name!r}", [])
             for name, spec in self.inputs.items()
         }
+
+
+def _is_worse(after: Report, before: Report) -> bool:
+    on_host = [report.multiply_adds - report.accelerated_multiply_adds for report in (after, before)]
+    return (on_host[0], after.subgraphs) > (on_host[1], before.subgraphs)
+
+
+def _remarks(before: Report, after: Report) -> list[str]:
+    remarks: list[str] = []
+    if _is_worse(after, before) and not before.rejected:
+        remarks.append(Caution(f"{after.target} takes the original better than this result, so keep that"))
+    working = {layer.part for layer in after.layers if layer.multiply_adds}
+    if working and (idle := {layer.part for layer in after.layers} - working - {None}):
+        remarks.append(
+            f"{len(idle)} of the subgraphs hold no multiply-adds, and may cost more in transfers than they "
+            "save; `tosmith check --deny` leaves their layers on the host"
+        )
+    return remarks
 
 
 def _check_usage(target: Target, options: Mapping[str, Any]) -> None:

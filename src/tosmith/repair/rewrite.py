@@ -45,20 +45,33 @@ def key(node: ir.Node) -> str:
     return next((y.name for y in node.outputs if y.name), "")
 
 
-def sweep(rule: Rewrite, editor: Editor, skipped: Container[str] = ()) -> list[Site]:
-    """From the last node to the first, so that the largest pattern wins. `skipped` names results."""
+def sweep(rule: Rewrite, editor: Editor, places: Container[str] | None = None) -> list[Site]:
+    """From the last node to the first, so that the largest pattern wins. `places` names results."""
     keys = {node: key(node) for node in editor.model.graph}
     sites = []
-    for node, tensor in reversed(keys.items()):
-        if node.graph is None or not is_standard(node) or node.op_type not in rule.ops or tensor in skipped:
-            continue
-        if (result := _proposal(rule, node, editor)) is not None:
+    for node in reversed(_candidates(rule, editor, places)):
+        if node.graph is not None and (result := _proposal(rule, node, editor)) is not None:
             layer = layer_name(node)
             added, removed = editor.commit(node, [result])
             gone = tuple(keys[old] for old in removed if old in keys)
-            sites.append(Site(rule, tensor, layer, tuple(map(key, added)), gone))
+            sites.append(Site(rule, keys[node], layer, tuple(map(key, added)), gone))
         editor.begin(node)
     return sites[::-1]
+
+
+def applies(rule: Rewrite, editor: Editor, places: Container[str]) -> bool:
+    """Whether a sweep would change the model, which this leaves as it is."""
+    for node in _candidates(rule, editor, places):
+        result = _proposal(rule, node, editor)
+        editor.begin(node)
+        if result is not None:
+            return True
+    return False
+
+
+def _candidates(rule: Rewrite, editor: Editor, places: Container[str] | None) -> list[ir.Node]:
+    nodes = [node for node in editor.model.graph if node.op_type in rule.ops and is_standard(node)]
+    return [node for node in nodes if places is None or key(node) in places]
 
 
 def _proposal(rule: Rewrite, node: ir.Node, editor: Editor) -> ir.Value | None:

@@ -31,16 +31,16 @@ _LARGEST_SHAPE_OPERAND = 256
 _FIRST_IR_WITH_PLAIN_WEIGHTS = 4
 
 
-def tidy(model: ir.Model) -> list[Change]:
+def tidy(model: ir.Model, fold: bool = True) -> list[Change]:
     graph = model.graph
     listed = [x for x in graph.inputs if x.const_value is not None]
     graph.inputs[:] = [x for x in graph.inputs if x.const_value is None]
     old_ir, model.ir_version = model.ir_version, max(model.ir_version, _FIRST_IR_WITH_PLAIN_WEIGHTS)
     unshaped = _unshaped(model)
     dead = drop_unread(model)
-    folded = _fold(model)
+    folded = _fold(model) if fold else []
     infer_shapes(model)
-    while more := _fold(model):
+    while fold and (more := _fold(model)):
         folded += more
         infer_shapes(model)
     idle = [site.layer for site in sweep(drop_identity, Editor(model))]
