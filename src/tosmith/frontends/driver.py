@@ -49,6 +49,14 @@ class Imported:
     notes: list[str]
 
 
+class Blocked(ConversionError):
+    """Some layers have no TOSA form. `lost` adds those that depend on them; `rest` computes the others."""
+
+    reasons: Mapping[SourceNode, str]
+    lost: Sequence[SourceNode]
+    rest: Graph
+
+
 @dataclass
 class Run:
     """What all scopes of one import share."""
@@ -165,7 +173,7 @@ def import_graph(
         run.inputs[name] = placeholder(type) if type.size else constant(np.zeros(type.shape), type.dtype)
     scope = Scope(run, source, dict(run.inputs))
     if blockers := _convert_all(scope, nodes):
-        raise ConversionError(_report(scope, nodes, ends, blockers))
+        raise _blocked(scope, nodes, ends, blockers)
 
     outputs = {name: scope.lookup(name) for name in ends}
     for name, value in outputs.items():
@@ -237,12 +245,12 @@ def _convert_all(scope: Scope, nodes: Sequence[SourceNode]) -> dict[SourceNode, 
     return blockers
 
 
-def _report(
+def _blocked(
     scope: Scope,
     nodes: Sequence[SourceNode],
     ends: Sequence[str],
     blockers: Mapping[SourceNode, str],
-) -> str:
+) -> Blocked:
     verb = "has" if len(blockers) == 1 else "have"
     lines = [f"{len(blockers)} of {len(nodes)} layers {verb} no TOSA form"]
     by_cause: dict[tuple[str, str], list[SourceNode]] = {}
@@ -262,7 +270,12 @@ def _report(
     # No cut drops a layer that is kept for its effects alone.
     if frontier and not any(node.has_effects and not node.state_written for node in lost):
         lines.append("  to convert the rest:  " + " ".join(f"--end-at{_argument(name)}" for name in frontier))
-    return "\n".join(lines)
+    error = Blocked("\n".join(lines))
+    inputs = {name: x for name, x in scope.run.inputs.items() if x.size}
+    state = {name: replace(variable, after=variable.before) for name, variable in scope.run.variables.items()}
+    error.reasons, error.lost = blockers, lost
+    error.rest = Graph(inputs, {name: scope.values[name] for name in frontier}, state)
+    return error
 
 
 def _lost_nodes(nodes: Sequence[SourceNode], blockers: Iterable[SourceNode]) -> list[SourceNode]:

@@ -25,8 +25,18 @@ def verify(graph: Graph) -> list[str]:
         shown = "".join(f"\n  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN])
         more = f"\n  and {len(faults) - _MOST_FAULTS_SHOWN} more" if len(faults) > _MOST_FAULTS_SHOWN else ""
         raise ConversionError(f"the model breaks the rules of TOSA 1.0{shown}{more}")
-    needs |= {_EXTENDS[need] for need in needs if need in _EXTENDS}
-    profiles = [name for key, name in _PROFILES.items() if key in needs] or [_PROFILES["int"]]
+    return _named(needs, default=[_PROFILES["int"]])
+
+
+def requirements(node: Node) -> list[str]:
+    """The profiles and extensions that a legal node and its branches need; none if either profile will do."""
+    nested = [inner for subgraph in node.subgraphs.values() for inner in subgraph.walk()]
+    return _named({need for each in (node, *nested) for need in _check_node(each, 0)}, default=[])
+
+
+def _named(needs: set[str], default: list[str]) -> list[str]:
+    needs = needs | {_EXTENDS[need] for need in needs if need in _EXTENDS}
+    profiles = [name for key, name in _PROFILES.items() if key in needs] or default
     return profiles + sorted(f"EXT-{need.upper()}" for need in needs - {*_PROFILES, "either"})
 
 

@@ -17,6 +17,8 @@ from tosmith.targets.lists import overruled, resolve_list, tidl_options
 from tosmith.targets.partitioner import Partition, partition
 from tosmith.targets.source_layers import source_layers
 from tosmith.targets.target import Target
+from tosmith.targets.tosa_layers import tosa_layers
+from tosmith.targets.tosa_verdicts import kept_together, unconverted
 
 _FORMAT_NAMES = {
     "onnx": "ONNX",
@@ -43,7 +45,7 @@ class Assessment:
 def model_facts(source: Any, target: Target, **options: Any) -> ModelFacts:
     """`options` are the keywords of `tosmith.load`."""
     if target.judges == "tosa":
-        raise InputError(f"{target.name} judges TOSA, and this tosmith cannot describe that yet")
+        return tosa_layers(source, **options)
     return _source_facts(source, target, **options)
 
 
@@ -83,7 +85,9 @@ def assess(
 ) -> Assessment:
     layers = model.layers
     allowed, denied = resolve_list(allow, model, "--allow"), resolve_list(deny, model, "--deny")
-    judgements = [overruled(layer, allowed, denied) or judge(target, layer) for layer in layers]
+    judgements = [unconverted(x) or overruled(x, allowed, denied) or judge(target, x) for x in layers]
+    if model.format == "tosa":
+        judgements = kept_together(target, layers, judgements)
 
     producers = {y.name: k for k, layer in enumerate(layers) for y in layer.outputs}
     successors: list[list[int]] = [[] for _ in layers]
@@ -92,9 +96,8 @@ def assess(
             if x.name in producers and x.name not in model.inputs:
                 successors[producers[x.name]].append(k)
     accelerated = [judgement.verdict == "accelerated" for judgement in judgements]
-    parts = partition(
-        successors, accelerated, [layer.multiply_adds for layer in layers], target.max_subgraphs
-    )
+    work = [layer.multiply_adds for layer in layers]
+    parts = partition(successors, accelerated, work, target.max_subgraphs, _inner_steps(model, successors))
 
     options: Mapping[str, str | int] = {}
     notes: Sequence[str] = ()
@@ -102,6 +105,16 @@ def assess(
         doubtful = [x for x, found in zip(layers, judgements, strict=True) if found.verdict == "undocumented"]
         options, notes = tidl_options(target, model, allowed, denied, doubtful)
     return Assessment(target, model, judgements, successors, parts, options, [*model.notes, *notes])
+
+
+def _inner_steps(model: ModelFacts, successors: Sequence[Sequence[int]]) -> set[int]:
+    """The TOSA nodes that only their own source layer reads. They stay with it, or int32 would cross."""
+    layers = model.layers
+    return {
+        k
+        for k, layer in enumerate(layers)
+        if layer.origin and all(set(layer.origin) == set(layers[r].origin) for r in successors[k])
+    }
 
 
 def _format(source: Any) -> str:

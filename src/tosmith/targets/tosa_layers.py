@@ -1,0 +1,139 @@
+"""A model's legal TOSA nodes as layers to judge."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tosmith import passes
+from tosmith.errors import InputError
+from tosmith.frontends.driver import Blocked
+from tosmith.frontends.source import SourceNode
+from tosmith.ir import DType, Graph, Layer, Node, Value, verify
+from tosmith.model import Model, load
+from tosmith.model.loading import _names, _shape
+from tosmith.model.sources import Source, is_tosa, read_source
+from tosmith.summary import multiply_adds
+from tosmith.targets.layers import LayerFacts, ModelFacts, Operand
+from tosmith.targets.source_layers import source_layers
+from tosmith.targets.tosa_facts import node_facts
+
+_READING = ("signature", "checkpoint", "example_inputs")
+
+
+def tosa_layers(source: Any, **options: Any) -> ModelFacts:
+    """For a model that converts, layer k is node k of its legal graph. `options` are `tosmith.load`'s."""
+    if isinstance(source, Model):
+        if given := [name for name, value in options.items() if value not in (None, "source", [], (), {})]:
+            raise InputError(f"{given[0]} does not apply to a model that is loaded already")
+        return _described(source._legal, source.notes)
+    if not (is_tosa(source) or isinstance(source, Source)):
+        source = read_source(source, **{name: options.pop(name, None) for name in _READING})
+    try:
+        model = load(source, **options)
+    except Blocked as blocked:
+        return _around(blocked, source, options)
+    return _described(model._legal, model.notes)
+
+
+def _described(graph: Graph, notes: Sequence[str]) -> ModelFacts:
+    names = _tensor_names(graph)
+    readers: dict[Node | None, list[Node | None]] = defaultdict(list)
+    for node in graph.nodes:
+        for x in node.inputs:
+            readers[x.node].append(node)
+    for y in graph.results:
+        readers[y.node].append(None)
+
+    origins = _origins(graph)
+
+    def operand(x: Value) -> Operand:
+        if x.data is not None:
+            return Operand.of("constant", x.data, x.dtype.label)
+        return Operand(names[x], x.dtype.label, x.shape)
+
+    layers = [
+        LayerFacts(
+            name=names[node.output],
+            op=node.op.name,
+            format="tosa",
+            inputs=tuple(map(operand, node.inputs)),
+            outputs=tuple(map(operand, node.outputs)),
+            attrs={
+                name: value.label if isinstance(value, DType) else value
+                for name, value in node.attrs.items()
+                if name not in node.subgraphs
+            },
+            multiply_adds=_work(node),
+            facts=node_facts(node, readers[node]),
+            origin=origins[node],
+        )
+        for node in graph.nodes
+    ]
+    inputs, outputs = ([names[x] for x in side if x in names] for side in (graph.arguments, graph.results))
+    is_quantized = not any("PRO-FP" in layer.facts["needs"] for layer in layers if layer.multiply_adds)
+    return ModelFacts("tosa", layers, inputs, outputs, {"quantized": is_quantized, "converts": True}, notes)
+
+
+def _origins(graph: Graph) -> dict[Node, tuple[Layer, ...]]:
+    """An integer layer's RESHAPE that has moved past a dequantize counts as a part of that."""
+    computing = [node for node in graph.nodes if not node.op.relabels]
+    integer = {layer for node in computing for layer in node.origin.layers}
+    integer -= {layer for node in computing if node.output.dtype.is_float for layer in node.origin.layers}
+    origins: dict[Node, tuple[Layer, ...]] = {}
+    for node in graph.nodes:
+        origins[node] = node.origin.layers
+        if node.op.relabels and node.output.dtype.is_float and node.input.node:
+            origins[node] = tuple(x for x in origins[node] if x not in integer) or origins[node.input.node]
+    return origins
+
+
+def _work(node: Node) -> int:
+    """A loop's body counts once."""
+    nested = (inner for subgraph in node.subgraphs.values() for inner in subgraph.walk())
+    return multiply_adds(node) + sum(map(multiply_adds, nested))
+
+
+def _tensor_names(graph: Graph) -> dict[Value, str]:
+    """A different name for each computed value: the source's, where it has one."""
+    known = {name: witness.value for name, witness in graph.witnesses.items()}
+    names = {x: name for name, x in {**known, **graph.outputs}.items() if x.node}
+    names |= {x: name for name, x in graph.outputs.items() if x.node}
+    names |= {x: name for name, x in graph.inputs.items()}
+    taken = set(names.values())
+    values = [*graph.arguments, *(y for node in graph.nodes for y in node.outputs)]
+    for number, x in enumerate(values):
+        if x not in names:
+            name = f"{x.node.op.name.lower() if x.node else 'state'}#{number}"
+            while name in taken:
+                name += "'"
+            names[x] = name
+    return names
+
+
+def _around(blocked: Blocked, source: Source, options: Mapping[str, Any]) -> ModelFacts:
+    """What converts of a model, then its blockers and the layers that depend on them."""
+    rest = passes.legalize(passes.optimize(blocked.rest))
+    verify(rest)
+    notes = list(source.notes)
+    converted = _described(rest, notes)
+    work = {}
+    if source.graph.framework in ("onnx", "tflite"):
+        shapes = {name: _shape(name, dims) for name, dims in (options.get("shapes") or {}).items()}
+        whole = source_layers(source, shapes, _names(options.get("start_at")), _names(options.get("end_at")))
+        work = {Layer(layer.name, layer.op): layer.multiply_adds for layer in whole.layers}
+    else:
+        notes.append("the multiply-adds of the layers that do not convert are not counted")
+
+    def lost(node: SourceNode) -> LayerFacts:
+        reads = (Operand(name, constant=source.graph.tensor(name).read is not None) for name in node.reads)
+        writes = (Operand(name) for name in node.outputs if name)
+        facts = {"unconverted": blocked.reasons.get(node, "")}
+        return LayerFacts(
+            node.name, node.op, "tosa", (*reads,), (*writes,), {}, work.get(node.layer, 0), facts
+        )
+
+    layers = [*converted.layers, *map(lost, blocked.lost)]
+    return replace(converted, layers=layers, facts={**converted.facts, "converts": False}, notes=notes)
