@@ -55,7 +55,7 @@ class Draft:
         return (
             sum(fault.rejects for fault in report.faults),
             report.multiply_adds - report.accelerated_multiply_adds,
-            report.subgraphs,
+            max(report.subgraphs, 1),  # none is no better than one
             sum(layer.part is None for layer in report.layers),
         )
 

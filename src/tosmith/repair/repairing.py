@@ -186,7 +186,7 @@ class Repairer:
 
 def _is_worse(after: Report, before: Report) -> bool:
     on_host = [report.multiply_adds - report.accelerated_multiply_adds for report in (after, before)]
-    return (on_host[0], after.subgraphs) > (on_host[1], before.subgraphs)
+    return (on_host[0], after.subgraphs) > (on_host[1], max(before.subgraphs, 1))
 
 
 def _remarks(before: Report, after: Report) -> list[str]:
