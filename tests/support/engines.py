@@ -3,7 +3,9 @@
 import numpy as np
 
 from tosmith.engines import cpu
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.target import TARGETS, host_targets
+from tosmith.engines.settings import Settings
 from tosmith.ir import DType, Graph, TensorType, constant, interpret, placeholder
 
 # Every vector width that this machine can run.
@@ -64,7 +66,9 @@ class Case:
             np.testing.assert_allclose(got, want, rtol=step, atol=tolerance * scale + 1e-7, err_msg=name)
 
     def run(self, target=None, threads=1):
-        return cpu.build(self.graph, threads, target and TARGETS[target])(self.arrays)
+        return cpu.build(self.graph, Settings(threads=threads), Chooser(), target and TARGETS[target])(
+            self.arrays
+        )
 
     def check(self, target=None, threads=1, tolerance=2e-5):
         self.compare(self.run(target, threads), tolerance)

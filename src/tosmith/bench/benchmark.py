@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,10 +40,12 @@ def benchmark(
     repetitions: int | None = None,
     by_kernel: bool = False,
     peers_on: Path | None = None,
+    **choices: Any,
 ) -> Benchmark:
     """Times whole calls, from NumPy arrays to NumPy arrays, on `inputs` or on seeded random ones.
 
     With `peers_on`, the model's source file, the other installed runtimes take turns with ours.
+    `choices` are the other keywords of `tosmith.compile`.
     """
     if warmup < 0 or (repetitions is not None and repetitions < 1):
         raise InputError(
@@ -51,7 +54,7 @@ def benchmark(
     if by_kernel and engine != "cpu":
         raise InputError(f"only the cpu engine has kernels to profile, and this is the {engine} engine")
     feeds = inputs or random_inputs(model)
-    session = compile(model, engine, threads)
+    session = compile(model, engine, threads, **choices)
     notes: list[str] = []
     peers = (
         installed_peers(peers_on, model._relayout.source_inputs(feeds), threads, notes) if peers_on else {}

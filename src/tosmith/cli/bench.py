@@ -29,8 +29,7 @@ def bench(
         bool, typer.Option("--peers", help="Also time ONNX Runtime, LiteRT and OpenVINO, if installed.")
     ] = False,
     picture_flags: options.Pictures,
-    engine: options.Engine = "cpu",
-    threads: options.Threads = 1,
+    execution: options.Execution,
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
@@ -54,23 +53,22 @@ def bench(
     result = benchmark(
         loaded,
         given.arrays if given else None,
-        engine=engine,
-        threads=threads,
         warmup=warmup,
         repetitions=repetitions,
         by_kernel=profile or trace is not None,
         peers_on=model if peers else None,
+        **asdict(execution),
     )
     console.note(*result.notes)
     if trace and result.profile:
         write_trace(trace, result.profile)
     if json:
         report = asdict(result)
-        console.document({**report.pop("timing"), "engine": engine, "threads": threads, **report})
+        console.document({**report.pop("timing"), **asdict(execution), **report})
         return
     if profile and result.profile:
         _show_profile(result.profile)
-    _show(result, f"{engine} engine, {console.counted(threads, 'thread')}")
+    _show(result, f"{execution.engine} engine, {console.counted(execution.threads, 'thread')}")
 
 
 def _show(result: Benchmark, title: str) -> None:

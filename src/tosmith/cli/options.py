@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -54,7 +54,8 @@ ModelFile = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 
 Engine = Annotated[
-    str, _option("--engine", "NAME", "cpu (compiled code) or reference (NumPy).", callback=_known_engine)
+    str,
+    _option("--engine", "NAME", "cpu (compiled code), opencl or reference (NumPy).", callback=_known_engine),
 ]
 Threads = Annotated[int, _option("--threads", "N", "Threads for the cpu engine.", min=1)]
 
@@ -126,6 +127,31 @@ class Selection:
         model = tosmith.load(path, **self.arguments())
         console.note(*model.notes)
         return model
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The keyword arguments of `tosmith.compile`."""
+
+    engine: Engine = "cpu"
+    threads: Threads = 1
+    conv: Annotated[
+        Literal["auto", "gemm", "direct", "winograd"],
+        typer.Option("--conv", help="The method of convolutions, wherever it is valid."),
+    ] = "auto"
+    tuner: Annotated[
+        Literal["auto", "none", "static", "measured"],
+        typer.Option("--tuner", help="auto is static, overruled by what `tosmith tune` has stored."),
+    ] = "auto"
+    layout: Annotated[
+        Literal["nhwc", "nchw"], typer.Option("--layout", help="How OpenCL keeps pictures between layers.")
+    ] = "nhwc"
+    precision: Annotated[
+        Literal["fp32", "fp16"], typer.Option("--precision", help="fp16 needs an OpenCL device that has it.")
+    ] = "fp32"
+    device: Annotated[
+        str | None, _option("--device", "DEVICE", "A number or part of a name from `tosmith devices`.")
+    ] = None
 
 
 @dataclass(frozen=True)

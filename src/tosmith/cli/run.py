@@ -28,8 +28,7 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="Class names, one a line: print the top five.")
     ] = None,
     picture_flags: options.Pictures,
-    engine: options.Engine = "cpu",
-    threads: options.Threads = 1,
+    execution: options.Execution,
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
@@ -60,9 +59,9 @@ def run(
     classes = data.read_labels(labels, loaded.outputs) if labels else None
 
     if isinstance(loaded, Pipeline):
-        results = PipelineSession(loaded, engine, threads).run(given.arrays)
+        results = PipelineSession(loaded, **asdict(execution)).run(given.arrays)
     else:
-        results = Session(loaded, engine, threads).run(given.arrays)
+        results = Session(loaded, **asdict(execution)).run(given.arrays)
 
     if write:
         console.note(*write(results))

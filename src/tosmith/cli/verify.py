@@ -34,8 +34,7 @@ def verify(
         ),
     ] = None,
     picture_flags: options.Pictures,
-    engine: options.Engine = "cpu",
-    threads: options.Threads = 1,
+    execution: options.Execution,
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
@@ -61,9 +60,7 @@ def verify(
         given = read_inputs(inputs or [], verifier.model, pictures)
         console.note(*given.notes)
         arrays = [given.arrays]
-    report = verifier.check(
-        arrays, samples=samples, seed=seed, tolerance=tolerance, engine=engine, threads=threads
-    )
+    report = verifier.check(arrays, samples=samples, seed=seed, tolerance=tolerance, **asdict(execution))
     console.note(*report.notes)
     if json:
         outputs = [{**asdict(y), "steps": y.steps} for y in report.outputs]

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from tosmith.errors import InputError
+from tosmith.engines.choosing import Chooser
+from tosmith.engines.settings import CHOICES, Settings
 from tosmith.ir import Array, Graph
 
 # From the legal graph's `arguments`, each checked, aligned and in C order, to new arrays of its `results`.
 Runner = Callable[[Sequence[Array]], list[Array]]
 
-ENGINES = ("cpu", "reference")
+ENGINES = CHOICES["engine"]
 
 
-def build(graph: Graph, engine: str, threads: int) -> Runner:
-    if engine not in ENGINES:
-        raise InputError(f"there is no engine {engine!r}; the engines are {', '.join(ENGINES)}")
-    runner: Runner = import_module(f"{__name__}.{engine}").build(graph, threads)
+def build(graph: Graph, settings: Settings) -> Runner:
+    runner: Runner = import_module(f"{__name__}.{settings.engine}").build(graph, settings, Chooser())
     return runner

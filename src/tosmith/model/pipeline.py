@@ -95,9 +95,11 @@ def _load_part(file: Path) -> Model:
 class PipelineSession:
     """Takes and returns what a `Session` of the whole model does, and carries its state from run to run."""
 
-    def __init__(self, pipeline: Pipeline, engine: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, pipeline: Pipeline, engine: str = "cpu", threads: int = 1, **choices: Any) -> None:
         self._pipeline = pipeline
-        self._sessions: Sequence[Session] = [Session(part, engine, threads) for part in pipeline.parts]
+        self._sessions: Sequence[Session] = [
+            Session(part, engine, threads, **choices) for part in pipeline.parts
+        ]
         self._state = pipeline.initial_state
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosmith import engines
+from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, TensorType
 from tosmith.model.carrier import (
@@ -19,18 +20,14 @@ from tosmith.model.carrier import (
 )
 from tosmith.model.model import Model
 
-_MOST_THREADS = 256
-
 
 class Session:
     """Runs one model. It may be called from several threads, and then runs one call at a time."""
 
-    def __init__(self, model: Model, engine: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, model: Model, engine: str = "cpu", threads: int = 1, **choices: Any) -> None:
         if not isinstance(model, Model):
             raise InputError(f"compile takes what tosmith.load returns, not a {type(model).__name__}")
-        if not isinstance(threads, int | np.integer) or not 1 <= threads <= _MOST_THREADS:
-            raise InputError(f"threads must be from 1 to {_MOST_THREADS}, and is {threads!r}")
-        self._attach(model, engines.build(model._graph, engine, int(threads)))
+        self._attach(model, engines.build(model._graph, Settings(engine, threads, **choices)))
 
     def _attach(self, model: Model, runner: engines.Runner) -> None:
         self.inputs, self.outputs = model.inputs, model.outputs
@@ -114,6 +111,24 @@ def _carriers(
     return [(name, spec, types.get(name), same(spec, types.get(name))) for name, spec in specs.items()]
 
 
-def compile(model: Model, engine: str = "cpu", threads: int = 1) -> Session:
-    """`engine` is "cpu" (compiled code) or "reference" (NumPy, which raises where TOSA is undefined)."""
-    return Session(model, engine, threads)
+def compile(
+    model: Model,
+    engine: str = "cpu",
+    threads: int = 1,
+    *,
+    conv: str = "auto",
+    layout: str = "nhwc",
+    tuner: str = "auto",
+    precision: str = "fp32",
+    device: str | int | None = None,
+) -> Session:
+    """`engine` is "cpu" (compiled code), "opencl" or "reference" (NumPy; raises where TOSA is undefined).
+
+    `conv` is "gemm", "direct" or "winograd", to use that method wherever it is valid. `tuner` is "none",
+    "static" (rules alone) or "measured" (times what has no record yet); by default, records overrule the
+    rules. On OpenCL, `layout` may be "nchw" and `precision` "fp16", and `device` is a number or a part of a
+    name, as `tosmith devices` lists them.
+    """
+    return Session(
+        model, engine, threads, conv=conv, layout=layout, tuner=tuner, precision=precision, device=device
+    )

@@ -93,6 +93,7 @@ class Verifier:
         tolerance: float | None = None,
         engine: str = "cpu",
         threads: int = 1,
+        **choices: Any,
     ) -> Report:
         """On `inputs`, or else on random `samples`. A model with state is reset, and run twice, for each.
 
@@ -100,6 +101,7 @@ class Verifier:
         """
         if (samples if inputs is None else len(inputs)) < 1:
             raise InputError("verify needs at least one sample")
+        settings = {"engine": engine, "threads": threads, **choices}
         steps = self._output_steps(self.model)
         limit = self._limit(tolerance, in_steps=any(steps.values()))
         if is_random := inputs is None:
@@ -109,7 +111,7 @@ class Verifier:
         inputs = [sample for sample in inputs for _ in range(self._runs)]
         if len(expected) != len(inputs):
             expected = self._runtime.outputs(inputs)
-        results = list(self._run(self._checked, inputs, engine, threads))
+        results = list(self._run(self._checked, inputs, settings))
         if self._is_quantized_form:
             return self._noise_report(results, expected, tolerance, is_random)
 
@@ -133,7 +135,7 @@ class Verifier:
         failed = next(k for k, row in enumerate(by_sample) if not all(output.passed for output in row))
         history = inputs[failed - failed % self._runs : failed + 1]
         try:
-            return replace(report, divergence=self._locate(history, limit, engine, threads))
+            return replace(report, divergence=self._locate(history, limit, settings))
         except TosmithError as error:
             return replace(report, unlocated=str(error))
 
@@ -186,14 +188,14 @@ class Verifier:
         report = Report(self._runtime.name, len(results) // self._runs, outputs, notes)
         return report if report.passed else replace(report, unlocated=_NOISE_EVERYWHERE)
 
-    def _run(self, model: Model, samples: Sequence[Arrays], engine: str, threads: int) -> Iterator[Arrays]:
-        session = compile(model, engine, threads)
+    def _run(self, model: Model, samples: Sequence[Arrays], settings: Mapping[str, Any]) -> Iterator[Arrays]:
+        session = compile(model, **settings)
         for k, sample in enumerate(samples):
             if k % self._runs == 0:
                 session.reset()
             yield session.run({self._input_names[name]: array for name, array in sample.items()})
 
-    def _locate(self, samples: Sequence[Arrays], limit: Tolerance, engine: str, threads: int) -> Divergence:
+    def _locate(self, samples: Sequence[Arrays], limit: Tolerance, settings: Mapping[str, Any]) -> Divergence:
         checked = self._checked
         if checked is self.model:
             graph, candidates = checked._graph, own_witnesses(checked)
@@ -201,7 +203,7 @@ class Verifier:
             graph, candidates = checked._legal, matching_witnesses(self.model, checked)
 
         def run(probe: Model) -> Arrays:
-            return list(self._run(probe, samples, engine, threads))[-1]
+            return list(self._run(probe, samples, settings))[-1]
 
         return first_divergence(graph, candidates, self._runtime, samples, run, checked.inputs, limit)
 

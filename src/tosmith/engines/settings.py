@@ -1,0 +1,50 @@
+"""What a user may choose about how a model runs."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from tosmith.errors import InputError
+
+# For each choice, its values. The first is the default.
+CHOICES = {
+    "engine": ("cpu", "reference", "opencl"),
+    "conv": ("auto", "gemm", "direct", "winograd"),
+    "layout": ("nhwc", "nchw"),
+    "tuner": ("auto", "none", "static", "measured"),
+    "precision": ("fp32", "fp16"),
+}
+_OWN_CHOICES = {
+    "cpu": ("conv", "tuner"),
+    "reference": (),
+    "opencl": ("conv", "tuner", "layout", "precision", "device"),
+}
+_MOST_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of `tosmith.compile`."""
+
+    engine: str = "cpu"
+    threads: int = 1
+    conv: str = "auto"
+    layout: str = "nhwc"
+    tuner: str = "auto"
+    precision: str = "fp32"
+    device: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if self.engine not in CHOICES["engine"]:
+            raise InputError(
+                f"there is no engine {self.engine!r}; the engines are {', '.join(CHOICES['engine'])}"
+            )
+        if not isinstance(self.threads, Integral) or not 1 <= self.threads <= _MOST_THREADS:
+            raise InputError(f"threads must be from 1 to {_MOST_THREADS}, and is {self.threads!r}")
+        object.__setattr__(self, "threads", int(self.threads))
+        for field in fields(self)[2:]:
+            name, value = field.name, getattr(self, field.name)
+            if name in CHOICES and value not in CHOICES[name]:
+                raise InputError(f"--{name} must be one of {', '.join(CHOICES[name])}, and is {value!r}")
+            if value != field.default and name not in _OWN_CHOICES[self.engine]:
+                engines = " or ".join(engine for engine, own in _OWN_CHOICES.items() if name in own)
+                raise InputError(f"--{name} {value} needs --engine {engines}, and this is {self.engine}")
