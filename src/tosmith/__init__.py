@@ -13,11 +13,11 @@ from tosmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from tosmith.model import Model, Quantization, Session, TensorSpec, compile, load
+    from tosmith.model import JitSession, Model, Quantization, Session, TensorSpec, compile, jit, load
 
 __all__ = [
-    "ConversionError", "ExecutionError", "FileError", "InputError", "Model", "Quantization", "Session",
-    "TensorSpec", "TosmithError", "TosmithWarning", "compile", "load",
+    "ConversionError", "ExecutionError", "FileError", "InputError", "JitSession", "Model", "Quantization",
+    "Session", "TensorSpec", "TosmithError", "TosmithWarning", "compile", "jit", "load",
 ]  # fmt: skip
 
 
