@@ -1,0 +1,3 @@
+"""If, Loop, Scan and SequenceMap, with Python functions as their bodies."""
+
+CONTROL = {}
