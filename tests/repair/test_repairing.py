@@ -146,3 +146,8 @@ def test_the_face_mesh_becomes_one_subgraph(corpus):
     got = run_onnxruntime(result.model, feeds)
     for name, want in run_onnxruntime(onnx.load(source), feeds).items():
         np.testing.assert_allclose(got[name], want, atol=1e-3)
+
+
+def test_an_output_that_cannot_be_compared_is_refused():
+    with pytest.raises(tosmith.ConversionError, match="output 'y' is not a tensor"):
+        repair(split_prelu("y = SplitToSequence(s)"), OLD)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from tosmith.ir import Array
 from tosmith.repair.editing import Declined, Editor, attributes, constant, like, operands, optional, shape
-from tosmith.repair.rewrites import activations, normalization
+from tosmith.repair.rewrites import activations, layout, normalization
 
 Results = ir.Value | Sequence[ir.Value] | None
 Adapter = Callable[[ir.Node, Editor], Results]
@@ -86,14 +86,10 @@ def softmax_over_the_rest(node: ir.Node, edit: Editor) -> Results:
         if axis != -1:
             raise Declined("the rank of its data is not known")
         return edit.op(node.op_type, x, axis=-1)
-    order = list(range(len(x.shape)))
-    axis, last = order[axis], order[-1]
+    axis %= len(x.shape)
     if all(size == 1 for size in x.shape[axis + 1 :]):
         return edit.op(node.op_type, x, axis=axis)
-    order[axis], order[last] = last, axis
-    return edit.op(
-        "Transpose", edit.op(node.op_type, edit.op("Transpose", x, perm=order), axis=last), perm=order
-    )
+    return layout.along_last_axis(edit, node.op_type, x, axis, len(x.shape))
 
 
 @adapts(14, "Reshape")

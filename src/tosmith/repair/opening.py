@@ -62,8 +62,16 @@ def open_model(
     if order != list(model.graph):
         changes.append(Change("sort-nodes", "each layer comes after those that it reads"))
     _fix_inputs(model, graph, shapes, starts, changes, notes)
+    if any(y.type is None for y in model.graph.outputs):
+        infer_shapes(model)
     if starts or ends:
         _cut(model, starts, ends, shapes)
+    for y in model.graph.outputs:
+        if y.type is not None and not (isinstance(y.type, ir.TensorType) and y.dtype != ir.DataType.STRING):
+            raise ConversionError(
+                f"output {y.name!r} is not a tensor of numbers, so a repair cannot be compared\n"
+                "  end the model before it with --end-at"
+            )
     return model
 
 

@@ -14,7 +14,7 @@ from tosmith.targets.judging import model_faults
 from tosmith.targets.target import Target
 
 _OLDEST_OPSET = 7
-_MOST_SHOWN = 20
+_MOST_SHOWN = 10
 _FIRST_IR_WITH_FUNCTIONS = 8
 
 
@@ -78,7 +78,9 @@ def _lower(model: ir.Model, opset: int) -> list[str]:
             refusals.append(f"  {op} {name!r}: {reason}")
     if refusals:
         title = f"{len(refusals)} layer{'s have' if refusals[1:] else ' has'} no form in opset {opset}"
-        raise ConversionError("\n".join([title, *refusals[:_MOST_SHOWN]]))
+        more = [f"  and {len(refusals) - _MOST_SHOWN} more"] if refusals[_MOST_SHOWN:] else []
+        advice = f"  export the float model at opset {opset}, or cut these off with --start-at or --end-at"
+        raise ConversionError("\n".join([title, *refusals[:_MOST_SHOWN], *more, advice]))
     model.opset_imports[""] = opset
     return changed
 

@@ -185,6 +185,8 @@ class Repairer:
 
 
 def _is_worse(after: Report, before: Report) -> bool:
+    if not before.multiply_adds:
+        return after.accelerated_share < before.accelerated_share
     on_host = [report.multiply_adds - report.accelerated_multiply_adds for report in (after, before)]
     return (on_host[0], after.subgraphs) > (on_host[1], max(before.subgraphs, 1))
 

@@ -35,6 +35,7 @@ REWRITES = (
     arithmetic.abs_to_prelu,
     prelu.leaky_relu_to_prelu,
     layout.to_reshape,
+    layout.softmax_to_last_axis,
     pooling.to_global_pool,
     pooling.split_tiled_pool,
     pooling.split_max_pool,
@@ -48,5 +49,6 @@ REWRITES = (
     convolution.channel_slice_to_conv,
     convolution.pad_kernel,
     convolution.split_stride,
+    convolution.pad_kernel_and_split_stride,
     convolution.ungroup_conv,
 )

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from tosmith.ir import Array
 from tosmith.repair.editing import (
+    Declined,
     Editor,
     attributes,
     constant,
@@ -89,15 +90,8 @@ def channel_slice_to_conv(node: ir.Node, edit: Editor) -> ir.Value | None:
 @rewrite("Conv")
 def pad_kernel(node: ir.Node, edit: Editor) -> ir.Value | None:
     """conv(x, w) → conv(x, w with zeros around it), with an odd and square kernel"""
-    window, weights = Window.of(node), constant(node.inputs[1])
-    side = max(3, *window.kernel) | 1
-    if weights is None or window.kernel == [side, side]:
-        return None
-    extra = [((side - k) // 2, side - k - (side - k) // 2) for k in window.kernel]
-    before = [p + e[0] * d for p, e, d in zip(window.before, extra, window.dilations, strict=True)]
-    after = [p + e[1] * d for p, e, d in zip(window.after, extra, window.dilations, strict=True)]
-    wider = replace(window, kernel=[side, side], before=before, after=after)
-    return _conv(edit, node, wider, weights=np.pad(weights, [(0, 0), (0, 0), *extra]))
+    window, weights = _odd_and_square(node)
+    return _conv(edit, node, window, weights=weights)
 
 
 @rewrite("Conv")
@@ -114,11 +108,13 @@ def drop_idle_stride(node: ir.Node, edit: Editor) -> ir.Value | None:
 @rewrite("Conv")
 def split_stride(node: ir.Node, edit: Editor) -> ir.Value | None:
     """conv(x, stride 2s) → every second row and column of conv(x, stride s), by a 1×1 MaxPool"""
-    window = Window.of(node)
-    if any(stride % 2 for stride in window.strides):
-        return None
-    dense = _conv(edit, node, replace(window, strides=[stride // 2 for stride in window.strides]))
-    return edit.op("MaxPool", dense, kernel_shape=[1, 1], strides=[2, 2])
+    return _at_half_stride(edit, node, Window.of(node))
+
+
+@rewrite("Conv")
+def pad_kernel_and_split_stride(node: ir.Node, edit: Editor) -> ir.Value | None:
+    """pad-kernel and split-stride together, where neither is enough alone"""
+    return _at_half_stride(edit, node, *_odd_and_square(node))
 
 
 @rewrite("Conv")
@@ -161,6 +157,27 @@ def _conv(
 ) -> ir.Value:
     inputs = (x or node.inputs[0], node.inputs[1] if weights is None else weights, *node.inputs[2:])
     return edit.op("Conv", *inputs, group=attributes(node).get("group", 1), **window.attributes())
+
+
+def _odd_and_square(node: ir.Node) -> tuple[Window, Array]:
+    window, weights = Window.of(node), constant(node.inputs[1])
+    side = max(3, *window.kernel) | 1
+    if weights is None or window.kernel == [side, side]:
+        raise Declined("its kernel is computed, or needs no padding")
+    extra = [((side - k) // 2, side - k - (side - k) // 2) for k in window.kernel]
+    before = [p + e[0] * d for p, e, d in zip(window.before, extra, window.dilations, strict=True)]
+    after = [p + e[1] * d for p, e, d in zip(window.after, extra, window.dilations, strict=True)]
+    wider = replace(window, kernel=[side, side], before=before, after=after)
+    return wider, np.pad(weights, [(0, 0), (0, 0), *extra])
+
+
+def _at_half_stride(
+    edit: Editor, node: ir.Node, window: Window, weights: Array | None = None
+) -> ir.Value | None:
+    if any(stride % 2 for stride in window.strides):
+        return None
+    halved = replace(window, strides=[stride // 2 for stride in window.strides])
+    return edit.op("MaxPool", _conv(edit, node, halved, weights=weights), kernel_shape=[1, 1], strides=[2, 2])
 
 
 def _copy_channels(edit: Editor, x: ir.Value, sources: Array, pads: list[int]) -> ir.Value | None:

@@ -88,6 +88,22 @@ def to_reshape(node: ir.Node, edit: Editor) -> ir.Value | None:
     return x if shape(x) == sizes else edit.reshape(x, sizes)
 
 
+@rewrite("Softmax")
+def softmax_to_last_axis(node: ir.Node, edit: Editor) -> ir.Value | None:
+    """Softmax over an inner axis → Softmax over the last, between transposes"""
+    (x,), axis = operands(node), attributes(node).get("axis", -1)
+    rank = len(shape(x))
+    if edit.opset < 13 or axis % rank == rank - 1:  # an older one spans several axes
+        return None
+    return along_last_axis(edit, "Softmax", x, axis, rank)
+
+
+def along_last_axis(edit: Editor, op: str, x: ir.Value, axis: int, rank: int) -> ir.Value:
+    order = list(range(rank))
+    order[axis], order[-1] = order[-1], order[axis]
+    return edit.op("Transpose", edit.op(op, edit.op("Transpose", x, perm=order), axis=rank - 1), perm=order)
+
+
 def _keeps_order(node: ir.Node) -> bool:
     if node.op_type != "Transpose":
         return True
