@@ -1,0 +1,35 @@
+"""Warnings, while a model is being written, about what an NPU would refuse."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from tosmith.author.graph import Node
+
+_watcher: ContextVar[Callable[[Node], None] | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def target(name: str | os.PathLike[str]) -> Iterator[None]:
+    """Inside the block, each layer that this target would leave on the host gives a `TosmithWarning`.
+
+    `name` is a built-in target or a target file, as for `tosmith check`. An inner block replaces an outer.
+    """
+    from tosmith.author.target_watch import Watch  # late: it brings the whole compiler
+
+    watch = Watch(name)
+    token = _watcher.set(watch.judge)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+    watch.finish()
+
+
+def notice(node: Node) -> None:
+    """Every finished node comes here."""
+    if watcher := _watcher.get():
+        watcher(node)
