@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 from PIL import Image, ImageDraw, ImageFont
 
-from tosmith import images
+from tosmith import images, zoo
 from tosmith.data import check_destination
 from tosmith.errors import FileError
 from tosmith.model import compile, load
@@ -44,7 +42,7 @@ def find_edges(source: Path | None, output: Path, engine: str = "cpu", threads: 
     layout = images.Layout("NCHW", (1, 1, height, width))
     feed = {"picture": layout.tensor(images.to_pixels(picture, layout, []))}
 
-    proto = sobel_model(height, width)
+    proto = zoo.sobel(height, width)
     model, convert_ms = _timed(lambda: load(proto))
     session, compile_ms = _timed(lambda: compile(model, engine, threads))
     edges = session.run(feed)["edges"]
@@ -52,32 +50,6 @@ def find_edges(source: Path | None, output: Path, engine: str = "cpu", threads: 
 
     images.write(output, np.rint(layout.pixels(edges)).astype(np.uint8))
     return Outcome(width, height, len(model._legal.nodes), convert_ms, compile_ms, median_ms, _RUNS)
-
-
-def sobel_model(height: int, width: int) -> onnx.ModelProto:
-    """From grey pixels to the length of their gradient, both from 0 to 255."""
-    across = np.outer([1, 4, 6, 4, 1], [-1, -2, 0, 2, 1]) / 24  # a step of 128 gives white
-    constants = {
-        "kernels": np.stack([across, across.T])[:, None].astype(np.float32),
-        "border": np.array([0, 0, 2, 2, 0, 0, 2, 2]),
-        "channel_axis": np.array([1]),
-        "white": np.array(255, np.float32),
-    }
-    nodes = [
-        helper.make_node("Pad", ["picture", "border"], ["padded"], "pad", mode="edge"),
-        helper.make_node("Conv", ["padded", "kernels"], ["gradient"], "sobel"),
-        helper.make_node("Mul", ["gradient", "gradient"], ["squares"], "square"),
-        helper.make_node("ReduceSum", ["squares", "channel_axis"], ["sum"], "add"),
-        helper.make_node("Sqrt", ["sum"], ["length"], "root"),
-        helper.make_node("Min", ["length", "white"], ["edges"], "limit"),
-    ]
-    picture, edges = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, 1, height, width))
-        for name in ("picture", "edges")
-    )
-    weights = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    graph = helper.make_graph(nodes, "sobel", [picture], [edges], weights)
-    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
 
 def draw_picture() -> Image.Image:
