@@ -13,7 +13,8 @@ from tosmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from tosmith.model import JitSession, Model, Quantization, Session, TensorSpec, compile, jit, load
+    from tosmith.model import Model, Quantization, Session, TensorSpec, compile, load
+    from tosmith.model.jit import JitSession, jit
 
 __all__ = [
     "ConversionError", "ExecutionError", "FileError", "InputError", "JitSession", "Model", "Quantization",
