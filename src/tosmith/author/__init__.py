@@ -2,8 +2,10 @@
 
 from tosmith.author.building import build
 from tosmith.author.graph import Var, argument
+from tosmith.author.inlining import inline
 from tosmith.author.mistakes import InferenceError
 from tosmith.author.opsets import opset
+from tosmith.author.targeting import target
 from tosmith.author.types import Map, Optional, Sequence, Tensor, Type
 
 __all__ = [
@@ -16,5 +18,7 @@ __all__ = [
     "Var",
     "argument",
     "build",
+    "inline",
     "opset",
+    "target",
 ]

@@ -93,8 +93,12 @@ _KINDS = {
 ELEMENT_TYPE = Kind("DTypeLike", "a NumPy type, such as np.float32", "i", lambda v: code_of(element_type(v)))
 
 
+def _type_name(declared: OpSchema.Attribute) -> str:
+    return str(declared.type).rpartition(".")[2]
+
+
 def kind_of(declared: OpSchema.Attribute) -> Kind:
-    return ELEMENT_TYPE if declared.name in _ELEMENT_TYPES else _KINDS[declared.type.name]
+    return ELEMENT_TYPE if declared.name in _ELEMENT_TYPES else _KINDS[_type_name(declared)]
 
 
 def make_attribute(op_type: str, declared: OpSchema.Attribute, value: object) -> AttributeProto:
@@ -102,7 +106,7 @@ def make_attribute(op_type: str, declared: OpSchema.Attribute, value: object) ->
         return value
     kind = kind_of(declared)
     try:
-        fields: dict[str, Any] = {"type": declared.type.name, kind.field: kind.convert(value)}
+        fields: dict[str, Any] = {"type": _type_name(declared), kind.field: kind.convert(value)}
         return AttributeProto(name=declared.name, **fields)
     except (TypeError, ValueError, InferenceError):
         raise InferenceError(

@@ -8,6 +8,7 @@ from onnx import helper
 
 from tosmith.author.graph import ARGUMENT, Body, Node, Scope, Var, usable
 from tosmith.author.mistakes import InferenceError, at_users_line
+from tosmith.author.schemas import Option
 from tosmith.author.types import Optional, Sequence, Tensor, to_proto
 from tosmith.author.versions import upgraded
 
@@ -152,7 +153,7 @@ class _Writer:
         if len(outputs) > 1 and node.schema and node.op_type != "BatchNormalization":
             formals = node.schema.outputs
             while (
-                id(outputs[-1]) not in self._needed and formals[: len(outputs)][-1].option.name == "Optional"
+                id(outputs[-1]) not in self._needed and formals[: len(outputs)][-1].option == Option.Optional
             ):
                 outputs.pop()
         for var in outputs:

@@ -12,6 +12,7 @@ import numpy.typing as npt
 import onnx
 
 from tosmith.author.mistakes import InferenceError, Place, at_users_line, users_place
+from tosmith.author.operators import Operators
 from tosmith.author.types import Shape, Tensor, Type
 
 Array = npt.NDArray[Any]
@@ -84,7 +85,7 @@ class Node:
         return self.to_proto(inputs, [f"o{index}" for index in range(outputs_count)])
 
 
-class Var:
+class Var(Operators):
     """A value in a model. It comes from `argument` or from an operator, and never changes.
 
     `type` is what is known of it before the model runs, and `value` is its array, if that is known too.

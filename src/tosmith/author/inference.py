@@ -1,20 +1,78 @@
 """The outputs of a new node: ONNX's inference, then our own rules, then constants."""
 
+import re
+
 import onnx
 from onnx import numpy_helper
 
+from tosmith.author.checks import CHECKS, Misfit, check_axes, check_choices, check_element_types, expect
+from tosmith.author.folding import is_small, propagate
 from tosmith.author.graph import Node, Var
 from tosmith.author.mistakes import InferenceError
+from tosmith.author.rules import REFINEMENTS, RULES
 from tosmith.author.schemas import Operator
-from tosmith.author.types import from_proto, to_proto
+from tosmith.author.types import Tensor, Type, from_proto, to_proto
+
+_ONNX_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+_CPP_PREFIX = re.compile(r"\[\w+Error\] *|\(op_type:[^)]*\):? *|\S+\.(?:cc|h):\d+:.*?failed[:.]? *")
+_CPP_SUFFIX = re.compile(r"\s*(?:==> Context:.*| in node .*| for node .*)", re.DOTALL)
 
 
 def infer(node: Node, operator: Operator, count: int) -> tuple[Var, ...]:
+    try:
+        check_element_types(node, operator)
+        check_axes(node)
+        check_choices(node)
+        if check := CHECKS.get(node.op_type):
+            check(node)
+        types = RULES[node.op_type](node) if node.op_type in RULES else _onnx_types(node, operator, count)
+        if node.op_type in REFINEMENTS and isinstance(types[0], Tensor):
+            types[0] = REFINEMENTS[node.op_type](node, types[0])
+    except Misfit as misfit:
+        raise InferenceError(f"{node.op_type}: {misfit}{_listing(node, operator)}") from None
+    outputs = tuple(Var(node, type_) for type_ in types)
+    propagate(node, outputs)
+    return outputs
+
+
+def _onnx_types(node: Node, operator: Operator, count: int) -> list[Type]:
     given = {f"i{index}": var for index, var in enumerate(node.inputs) if var is not None}
     types = {name: to_proto(var.type) for name, var in given.items()}
-    data = {n: numpy_helper.from_array(v.value) for n, v in given.items() if v.value is not None}
+    data = {
+        name: numpy_helper.from_array(var.value)
+        for name, var in given.items()
+        if var.value is not None and is_small(var.value.shape)
+    }
+    proto = node.alone(count)
     try:
-        found = onnx.shape_inference.infer_node_outputs(operator.schema, node.alone(count), types, data)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-        raise InferenceError(f"{node.op_type}: {error}") from None
-    return tuple(Var(node, from_proto(found[f"o{index}"])) for index in range(count))
+        found = onnx.shape_inference.infer_node_outputs(operator.schema, proto, types, data)
+    except _ONNX_ERRORS as error:
+        reason = " ".join(_CPP_SUFFIX.sub("", _CPP_PREFIX.sub("", str(error))).split()).rstrip(".")
+        raise Misfit(f"these operands and attributes do not fit together ({reason})") from None
+    except (ValueError, IndexError, RuntimeError):
+        raise Misfit("these operands and attributes do not fit together") from None
+    for axis, dim in enumerate(found["o0"].tensor_type.shape.dim if "o0" in found else ()):
+        expect(dim.dim_value >= 0, f"axis {axis} of its result would have length {dim.dim_value}")
+    inferred = [from_proto(found[name]) if name in found else None for name in proto.output]
+    return [type_ or _declared_type(node, operator, index) for index, type_ in enumerate(inferred)]
+
+
+def _declared_type(node: Node, operator: Operator, index: int) -> Type:
+    """What the schema alone says of an output that ONNX's inference skips."""
+    formal = operator.outputs[min(index, len(operator.outputs) - 1)]
+    for position, var in enumerate(node.inputs):
+        if var is not None and operator.input(position).variable == formal.variable:
+            return Tensor(var.dtype)
+    raise Misfit(f"the type of its output {formal.name} does not follow from these operands and attributes")
+
+
+def _listing(node: Node, operator: Operator) -> str:
+    lines = [
+        f"{operator.input_name(index)}: {var.type}, from {var.node.name}"
+        for index, var in enumerate(node.inputs)
+        if var is not None
+    ]
+    for name, attribute in node.attributes.items():
+        if attribute.type in (attribute.INT, attribute.INTS) and len(attribute.ints) <= 16:
+            lines.append(f"{name} = {node.attribute(name)}")
+    return "".join(f"\n  {line}" for line in lines)

@@ -51,7 +51,8 @@ def at_users_line(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(_PACKAGE)
+    # By its module's file: a dataclass's __init__ has no file of its own.
+    return str(frame.f_globals.get("__file__")).startswith(_PACKAGE)
 
 
 def _users_frames(entry: TracebackType | None) -> TracebackType | None:

@@ -10,6 +10,7 @@ from tosmith.author.graph import Body, Node, Var, usable
 from tosmith.author.inference import infer
 from tosmith.author.mistakes import InferenceError, at_users_line
 from tosmith.author.schemas import Operator, find_operator, suggestion
+from tosmith.author.targeting import notice
 from tosmith.author.types import Tensor, Type
 
 
@@ -35,6 +36,7 @@ def make_node(
         node.outputs = infer(node, operator, outputs_count or len(operator.outputs))
     else:
         node.outputs = tuple(Var(node, type_) for type_ in output_types)
+    notice(node)
     return node.outputs
 
 

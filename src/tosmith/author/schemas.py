@@ -10,6 +10,7 @@ from typing import NamedTuple
 import onnx
 from onnx.defs import OpSchema
 
+Option = OpSchema.FormalParameterOption
 ML = "ai.onnx.ml"
 VERSIONS = {
     "": range(11, onnx.defs.onnx_opset_version() + 1),
@@ -63,7 +64,7 @@ def find_operator(op_type: str, version: int, domain: str) -> Operator | None:
 def _formal(formal: OpSchema.FormalParameter) -> Formal:
     allowed = frozenset(text.replace(" ", "") for text in formal.types)
     allowed = frozenset(re.sub(r"(map\(\w+,)tensor\((\w+)\)", r"\1\2", text) for text in allowed)
-    optional, variadic = formal.option.name == "Optional", formal.option.name == "Variadic"
+    optional, variadic = formal.option == Option.Optional, formal.option == Option.Variadic
     return Formal(formal.name, formal.type_str, allowed, optional, variadic, formal.is_homogeneous)
 
 
