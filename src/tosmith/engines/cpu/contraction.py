@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from tosmith.engines.cpu.code import Index, lanes_type, linear
-from tosmith.engines.cpu.expressions import cost, finish
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.operands import Operands, arrange, group_size, in_memory_order
 from tosmith.engines.cpu.prefetching import Stream, tensor_streams, weight_streams
 from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose, cycles
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import Index, lanes_type, linear
+from tosmith.engines.rendering.expressions import cost, finish
 from tosmith.engines.schedule.steps import Contraction, Kernel
 from tosmith.engines.schedule.views import View, merged_axes
 from tosmith.ir import DType

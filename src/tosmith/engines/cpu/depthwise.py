@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tosmith.engines.cpu.code import Index, lanes_type, linear
-from tosmith.engines.cpu.expressions import cost, finish
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.target import Target
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import Index, lanes_type, linear
+from tosmith.engines.rendering.expressions import cost, finish
 from tosmith.engines.schedule.steps import Depthwise, Kernel
 from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import DType

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from tosmith.engines.cpu.code import Index, linear, storage_name
-from tosmith.engines.cpu.expressions import cost, finish
-from tosmith.engines.cpu.function import Function, Position, decoded
-from tosmith.engines.cpu.reduction import reduce_across_lanes, reduce_in_lanes, runs_across_lanes
+from tosmith.engines.cpu.function import Function
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import Index
+from tosmith.engines.rendering.expressions import cost, finish
+from tosmith.engines.rendering.lookup import look_up
+from tosmith.engines.rendering.reduction import reduce_across_lanes, reduce_in_lanes, runs_across_lanes
 from tosmith.engines.schedule.steps import Anchor, Kernel, Lookup, Reduction, Scatter
 from tosmith.engines.schedule.views import View, merged_axes
 
@@ -90,25 +92,9 @@ def _arranged(kernel: Kernel, width: int, by_rows: bool) -> Kernel:
 
 def _anchor(function: Function, anchor: Anchor, at: Position, one_at_a_time: bool) -> str:
     if isinstance(anchor, Lookup):
-        return _look_up(function, anchor, at)
+        return look_up(function, anchor, at)
     assert isinstance(anchor, Reduction)
     return (reduce_across_lanes if one_at_a_time else reduce_in_lanes)(function, anchor, at)
-
-
-def _look_up(function: Function, lookup: Lookup, at: Position) -> str:
-    x = lookup.x
-    same_in_all_lanes, offsets = [], [f"lane_numbers() * {x.strides[at.axis]}"]
-    for index, stride, count in zip(lookup.indices, lookup.strides, lookup.counts, strict=True):
-        if index.strides[at.axis]:
-            offsets.append(f"clamp_indices({function.load(index, at)}, {count}) * {stride}")
-        else:
-            same_in_all_lanes.append(
-                (f"(idx)clamp_index(*({function.address(index, at.indices)}), {count})", stride)
-            )
-    address = linear(same_in_all_lanes, function.address(x, at.indices))
-    if len(offsets) == 1:
-        return function.load_from(address, x.dtype, x.strides[at.axis], at.lanes)
-    return decoded(f"gather_{storage_name(x.dtype)}({address}, {' + '.join(offsets)}, {at.lanes})", x.dtype)
 
 
 def emit_scatter(function: Function, step: Scatter) -> None:

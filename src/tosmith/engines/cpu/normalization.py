@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 
 from tosmith import ops
-from tosmith.engines.cpu.code import Index, splat
-from tosmith.engines.cpu.expressions import finish
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.loops import along_last_axis
-from tosmith.engines.cpu.reduction import fold_lanes
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import Index, splat
+from tosmith.engines.rendering.expressions import finish
+from tosmith.engines.rendering.reduction import fold_lanes
 from tosmith.engines.schedule.steps import Kernel, Normalization, Reduction
 from tosmith.engines.schedule.views import merged_axes
 from tosmith.ir import DType, Op, tosa

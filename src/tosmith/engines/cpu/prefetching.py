@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from tosmith.engines.cpu.code import Index, linear
 from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.operands import Operands
 from tosmith.engines.cpu.tiling import ContractionChoices
+from tosmith.engines.rendering.code import Index, linear
 from tosmith.engines.schedule.steps import Kernel
 
 _SMALLEST_WEIGHTS = 48 << 10

@@ -9,12 +9,12 @@ from importlib.resources import files
 
 import numpy as np
 
-from tosmith.engines.cpu.code import Code, comment, element_type, linear
-from tosmith.engines.cpu.expressions import cost
 from tosmith.engines.cpu.families import emit
 from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.streaming import emit_strips
 from tosmith.engines.cpu.target import Target
+from tosmith.engines.rendering.code import Code, comment, element_type, linear
+from tosmith.engines.rendering.expressions import cost
 from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import ALIGNMENT, aligned
 from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, Strips

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import reduce
 
-from tosmith.engines.cpu.code import Code, linear
+from tosmith.engines.rendering.code import Code, linear
 from tosmith.engines.schedule.memory import aligned
 from tosmith.engines.schedule.steps import Strips
 from tosmith.engines.schedule.strips import row_bytes

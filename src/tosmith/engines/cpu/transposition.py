@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from tosmith.engines.cpu.code import lanes_type
-from tosmith.engines.cpu.expressions import finish
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.function import Function
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import lanes_type
+from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.schedule.steps import Kernel
 from tosmith.engines.schedule.views import merged_axes
 from tosmith.ir import Value

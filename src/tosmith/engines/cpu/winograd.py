@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tosmith.engines.cpu.code import Index, linear
-from tosmith.engines.cpu.expressions import finish
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.operands import in_panels
 from tosmith.engines.cpu.target import Target
+from tosmith.engines.rendering.body import Position
+from tosmith.engines.rendering.code import Index, linear
+from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.schedule.steps import Kernel, Winograd
 from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import Array, DType

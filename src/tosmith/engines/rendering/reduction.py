@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from tosmith.engines.cpu.code import Index, lanes_type, splat
-from tosmith.engines.cpu.expressions import combine
-from tosmith.engines.cpu.function import Function, Position
+from tosmith.engines.rendering.body import Body, Position
+from tosmith.engines.rendering.code import Index, lanes_type, splat
+from tosmith.engines.rendering.expressions import combine
 from tosmith.engines.schedule.steps import Kernel, Reduction
 from tosmith.ir import DType, tosa
 
@@ -36,13 +36,13 @@ def _neutral(anchor: Reduction) -> str:
     return splat(int(anchor.op in (tosa.MUL, tosa.LOGICAL_AND)), dtype)
 
 
-def _accumulate(function: Function, anchor: Reduction, total: str, term: str) -> None:
+def _accumulate(function: Body, anchor: Reduction, total: str, term: str) -> None:
     dtype = _accumulator_dtype(anchor)
     function.line(f"{total} = {combine(anchor.op, total, term, dtype, anchor.nan_mode)};")
 
 
 def _fold(
-    function: Function, anchor: Reduction, total: str, stop: int, step: int, term: Callable[[Index], str]
+    function: Body, anchor: Reduction, total: str, stop: int, step: int, term: Callable[[Index], str]
 ) -> None:
     """Combine `term(tap)` into `total` for tap = 0, step, 2 × step… below `stop`."""
     span = _BLOCK * step
@@ -60,7 +60,7 @@ def _fold(
         _accumulate(function, anchor, total, part)
 
 
-def reduce_in_lanes(function: Function, anchor: Reduction, at: Position) -> str:
+def reduce_in_lanes(function: Body, anchor: Reduction, at: Position) -> str:
     """Each lane works on a result of its own."""
     if anchor.op is tosa.ARGMAX:
         return _arg_max(function, anchor, at)
@@ -79,7 +79,7 @@ def reduce_in_lanes(function: Function, anchor: Reduction, at: Position) -> str:
     return total
 
 
-def reduce_across_lanes(function: Function, anchor: Reduction, at: Position) -> str:
+def reduce_across_lanes(function: Body, anchor: Reduction, at: Position) -> str:
     """All lanes work on one result, and are combined at the end."""
 
     def term(tap: Index, used: int) -> str:
@@ -88,9 +88,9 @@ def reduce_across_lanes(function: Function, anchor: Reduction, at: Position) -> 
     return fold_lanes(function, anchor, anchor.x.shape[-1], term)
 
 
-def fold_lanes(function: Function, anchor: Reduction, count: int, term: Callable[[Index, int], str]) -> str:
+def fold_lanes(function: Body, anchor: Reduction, count: int, term: Callable[[Index, int], str]) -> str:
     """Combine `count` elements, of which `term(first, lanes)` gives a vector. Every lane gets the result."""
-    width, lanes = function.target.lanes, lanes_type(_accumulator_dtype(anchor))
+    width, lanes = function.lanes, lanes_type(_accumulator_dtype(anchor))
     total = function.let(lanes, _neutral(anchor), "total")
     rest = count % width
     if count >= width:
@@ -103,7 +103,7 @@ def fold_lanes(function: Function, anchor: Reduction, count: int, term: Callable
     return total
 
 
-def _arg_max(function: Function, anchor: Reduction, at: Position) -> str:
+def _arg_max(function: Body, anchor: Reduction, at: Position) -> str:
     lanes = lanes_type(anchor.x.dtype)
     best, index = function.let(lanes, _neutral(anchor), "best"), function.let("vi", "{0}", "index")
     with function.loop("tap", anchor.x.shape[-1]) as tap:

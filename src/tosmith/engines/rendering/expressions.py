@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from tosmith import ops
-from tosmith.engines.cpu.code import NARROW_FLOATS, lanes_type, splat
-from tosmith.engines.cpu.function import Function, Position, decoded, encoded
+from tosmith.engines.rendering.body import Body, Position, decoded, encoded
+from tosmith.engines.rendering.code import NARROW_FLOATS, lanes_type, splat
 from tosmith.engines.schedule.magnitude import magnitude
 from tosmith.engines.schedule.primitives import multiply_high, scale
 from tosmith.engines.schedule.steps import Kernel
@@ -77,7 +77,7 @@ def combine(op: Op, a: str, b: str, dtype: DType, nan_mode: str) -> str:
     return f"at_{'least' if op is tosa.MAXIMUM else 'most'}_vi({a}, {b})"
 
 
-def _extreme(node: Node, function: Function, a: str, b: str) -> str:
+def _extreme(node: Node, function: Body, a: str, b: str) -> str:
     return combine(node.op, a, b, node.output.dtype, node.attrs["nan_mode"])
 
 
@@ -88,14 +88,14 @@ def _bounded(x: str, low: float, high: float, dtype: DType) -> str:
     return x if high == widest.highest else f"at_most_{lanes_type(dtype)}({x}, {splat(high, dtype)})"
 
 
-def _clamp(node: Node, function: Function, x: str) -> str:
+def _clamp(node: Node, function: Body, x: str) -> str:
     low, dtype = node.attrs["min_val"], node.output.dtype
     if dtype.is_float and node.attrs["nan_mode"] == "IGNORE":
         x = f"max_ignore({x}, {splat(low, dtype)})"
     return _bounded(x, low, node.attrs["max_val"], dtype)
 
 
-def _negate(node: Node, function: Function, x: str) -> str:
+def _negate(node: Node, function: Body, x: str) -> str:
     dtype = node.output.dtype
     if dtype.is_float:
         return f"-{x}"
@@ -104,32 +104,32 @@ def _negate(node: Node, function: Function, x: str) -> str:
     )
 
 
-def _multiply(node: Node, function: Function, a: str, b: str) -> str:
+def _multiply(node: Node, function: Body, a: str, b: str) -> str:
     if shift := node.attrs["shift"]:
         return f"scale_rounding_once(CONVERT({a}, vl), {b}, splat_vi({shift}))"
     return f"{a} * {b}"
 
 
-def _shift_right(node: Node, function: Function, x: str, count: str) -> str:
+def _shift_right(node: Node, function: Body, x: str, count: str) -> str:
     known, bits = node.inputs[1].data, node.output.dtype.bits
     if known is not None and not node.attrs["round"] and known.min() >= 0 and known.max() < bits:
         return f"{x} >> {count}"
     return f"shift_right_arithmetic({x}, {count}, {bits}, {node.attrs['round']:d})"
 
 
-def _scale(node: Node, function: Function, x: str, multiplier: str, shift: str) -> str:
+def _scale(node: Node, function: Body, x: str, multiplier: str, shift: str) -> str:
     if node.attrs["double_round"]:
         return f"scale_rounding_twice({x}, {multiplier}, {shift})"
     return f"scale_rounding_once(CONVERT({x}, vl), {multiplier}, {shift})"
 
 
-def _table(node: Node, function: Function, x: str) -> str:
+def _table(node: Node, function: Body, x: str) -> str:
     dtype = node.input.dtype
     table = function.pointer(constant_view(np.array(node.attrs["table"], dtype.numpy), dtype))
     return f"table_i{dtype.bits}({table}, {x})"
 
 
-def _cast(node: Node, function: Function, x: str) -> str:
+def _cast(node: Node, function: Body, x: str) -> str:
     source, dtype = node.input.dtype, node.output.dtype
     if dtype is DType.BOOL:
         return f"{x} != 0"
@@ -163,7 +163,7 @@ def _rounded(expression: str, dtype: DType) -> str:
     return decoded(encoded(expression, dtype), dtype) if dtype in NARROW_FLOATS else expression
 
 
-def finish(function: Function, kernel: Kernel, at: Position, anchors: Mapping[Value, str]) -> None:
+def finish(function: Body, kernel: Kernel, at: Position, anchors: Mapping[Value, str]) -> None:
     """From the anchors' values at one position: load the other operands, apply the nodes, and store."""
     names = {}
 
