@@ -47,8 +47,8 @@ def load(
         raise InputError(f"--rounding must be source or single, and is {rounding!r}")
     if io_layout not in ("source", "nhwc"):
         raise InputError(f"--io-layout must be source or nhwc, and is {io_layout!r}")
-    sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
-    starts, ends = _names(start_at), _names(end_at)
+    sized = checked_shapes(shapes)
+    starts, ends = listed_names(start_at), listed_names(end_at)
     reading = {"signature": signature, "checkpoint": checkpoint, "example_inputs": example_inputs}
     if is_tosa(source):
         check_options("tosa", reading)
@@ -86,8 +86,16 @@ def _model(
     return Model(passes.optimize(graph), inputs, outputs, notes, aliases, relayout)
 
 
-def _names(names: Iterable[str] | None) -> list[str]:
+def listed_names(names: Iterable[str] | None) -> list[str]:
+    """One name alone is not a list of its letters."""
     return [names] if isinstance(names, str) else list(names or ())
+
+
+_names = listed_names
+
+
+def checked_shapes(shapes: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
+    return {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
 
 
 def _shape(name: str, dims: Sequence[int]) -> Shape:

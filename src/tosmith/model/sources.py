@@ -59,7 +59,7 @@ def read_source(
     The graph's metadata may list "signatures" and "notes".
     """
     source = Path(source) if isinstance(source, str | os.PathLike) else source
-    framework = _framework(source)
+    framework = framework_of(source)
     options = {
         "signature": signature,
         "checkpoint": None if checkpoint is None else Path(checkpoint),
@@ -87,7 +87,7 @@ def check_options(format: str, options: Mapping[str, Any]) -> None:
         raise InputError(f"{flag} does not apply to {format.upper()} models")
 
 
-def _framework(source: Any) -> str:
+def framework_of(source: Any) -> str:
     if isinstance(source, Path):
         if framework := "tensorflow" if source.is_dir() else _BY_SUFFIX.get(source.suffix.lower()):
             return framework

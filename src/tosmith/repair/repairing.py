@@ -16,7 +16,7 @@ from tosmith.errors import Caution, ConversionError, InputError, TosmithError
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
 from tosmith.ir import Array, TensorSpec
 from tosmith.model import Model, load
-from tosmith.model.loading import _names, _shape
+from tosmith.model.loading import checked_shapes, listed_names
 from tosmith.model.sources import read_source
 from tosmith.repair import proof
 from tosmith.repair.choosing import Draft, improve
@@ -107,8 +107,8 @@ class Repairer:
         options = self._options
         reading = {name: options.get(name) for name in ("signature", "checkpoint", "example_inputs")}
         graph = read_source(self._source, **reading).graph
-        shapes = {name: _shape(name, dims) for name, dims in (options.get("shapes") or {}).items()}
-        cuts = _names(options.get("start_at")), _names(options.get("end_at"))
+        shapes = checked_shapes(options.get("shapes"))
+        cuts = listed_names(options.get("start_at")), listed_names(options.get("end_at"))
         changes: list[Change] = []
         return _Start(
             open_model(whole_proto(self._source), graph, shapes, *cuts, changes, self.notes), changes
@@ -195,11 +195,12 @@ def _remarks(before: Report, after: Report) -> list[str]:
     remarks: list[str] = []
     if _is_worse(after, before) and not before.rejected:
         remarks.append(Caution(f"{after.target} takes the original better than this result, so keep that"))
+    remarks += [Caution(f"{x.reason}; {x.remedy}") for x in after.faults if not x.rejects]
     working = {layer.part for layer in after.layers if layer.multiply_adds}
     if working and (idle := {layer.part for layer in after.layers} - working - {None}):
         remarks.append(
-            f"{len(idle)} of the subgraphs hold no multiply-adds, and may cost more in transfers than they "
-            "save; `tosmith check --deny` leaves their layers on the host"
+            f"no multiply-adds are in {len(idle)} of the subgraphs, which may cost more in transfers than "
+            "they save; `tosmith check --deny` leaves their layers on the host"
         )
     return remarks
 

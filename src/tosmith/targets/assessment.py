@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.errors import InputError
-from tosmith.model.loading import _names, _shape
-from tosmith.model.sources import Source, _framework, is_tosa, read_source
+from tosmith.model.loading import checked_shapes, listed_names
+from tosmith.model.sources import Source, framework_of, is_tosa, read_source
 from tosmith.targets.judging import Judgement, judge
 from tosmith.targets.layers import ModelFacts
 from tosmith.targets.lists import overruled, resolve_list, tidl_options
@@ -76,8 +76,7 @@ def _source_facts(
     read = (
         source if isinstance(source, Source) else read_source(source, signature, checkpoint, example_inputs)
     )
-    sized = {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
-    return source_layers(read, sized, _names(start_at), _names(end_at))
+    return source_layers(read, checked_shapes(shapes), listed_names(start_at), listed_names(end_at))
 
 
 def assess(
@@ -121,5 +120,5 @@ def _format(source: Any) -> str:
     return (
         "tosa"
         if is_tosa(source)
-        else _framework(Path(source) if isinstance(source, str | os.PathLike) else source)
+        else framework_of(Path(source) if isinstance(source, str | os.PathLike) else source)
     )

@@ -103,7 +103,8 @@ def _one_clamp(y: ir.Value) -> Clamp | None:
     if node := made_by(y, "Relu"):
         return Clamp(operands(node)[0], 0, math.inf)
     if (node := made_by(y, "Clip")) and (bounds := clip_bounds(node)):
-        return Clamp(operands(node)[0], *bounds)
+        # Crossed bounds give the upper one everywhere, which is no ramp.
+        return Clamp(operands(node)[0], *bounds) if bounds[0] <= bounds[1] else None
     if (node := made_by(y, "Max", "Min")) and (parts := split_constant(node)):
         x, bound = parts
         if bound.size == 1 and shape(x) == shape(y):

@@ -21,6 +21,7 @@ from tosmith.repair.editing import (
     split_constant,
 )
 from tosmith.repair.rewrite import rewrite
+from tosmith.repair.rewrites.infinities import require_finite
 from tosmith.repair.rewrites.windows import Window
 
 _MOST_NEW_WEIGHTS = 1 << 21
@@ -123,6 +124,7 @@ def ungroup_conv(node: ir.Node, edit: Editor) -> ir.Value | None:
     weights, groups = constant(node.inputs[1]), attributes(node).get("group", 1)
     if weights is None or groups == 1 or weights.size * groups > _MOST_NEW_WEIGHTS:
         return None
+    require_finite(operands(node)[0])
     outer, inner = len(weights) // groups, weights.shape[1]
     dense = np.zeros((groups, outer, groups, *weights.shape[1:]), weights.dtype)
     dense[range(groups), :, range(groups)] = weights.reshape(groups, outer, *weights.shape[1:])
@@ -164,6 +166,7 @@ def _odd_and_square(node: ir.Node) -> tuple[Window, Array]:
     side = max(3, *window.kernel) | 1
     if weights is None or window.kernel == [side, side]:
         raise Declined("its kernel is computed, or needs no padding")
+    require_finite(operands(node)[0])
     extra = [((side - k) // 2, side - k - (side - k) // 2) for k in window.kernel]
     before = [p + e[0] * d for p, e, d in zip(window.before, extra, window.dilations, strict=True)]
     after = [p + e[1] * d for p, e, d in zip(window.after, extra, window.dilations, strict=True)]
@@ -184,6 +187,7 @@ def _copy_channels(edit: Editor, x: ir.Value, sources: Array, pads: list[int]) -
     """A source beyond the channels of `x` gives zeros."""
     if not is_float(x) or not 0 < sources.size * shape(x)[1] <= _MOST_NEW_WEIGHTS:
         return None
+    require_finite(x)
     weights = like(x, (sources[:, None] == np.arange(shape(x)[1]))[..., None, None])
     return edit.op("Conv", x, weights, **Window([1, 1], [1, 1], [1, 1], pads[:2], pads[2:]).attributes())
 

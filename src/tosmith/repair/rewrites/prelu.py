@@ -38,7 +38,8 @@ def rebuild_prelu(node: ir.Node, edit: Editor) -> ir.Value | None:
     y = node.outputs[0]
     for x in _ancestors(y) if is_float(y) else ():
         slopes = _slopes(y, x, _DEEPEST)
-        if slopes is not None and (slopes[0] == 1).all() and shape(x) == shape(y):
+        is_bent = slopes is not None and (slopes[1] != 1).any()
+        if slopes and is_bent and (slopes[0] == 1).all() and shape(x) == shape(y):
             slope = like(x, slopes[1])
             # C×1×1 is how a slope for each channel is usually written.
             return edit.op("PRelu", x, slope[0] if slope.ndim > 1 and len(slope) == 1 else slope)
