@@ -127,9 +127,24 @@ def test_a_host_tail_that_does_not_convert_is_cut_but_left_to_its_own_runtime(cu
 def test_a_cut_through_a_quantized_layer_is_noted(cut, tosmith):
     text = "g (float[2] x) => (float[2] y) <float s = {0.5}>"
     cut(parse(text + "{ q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  y = Relu(d) }"), "onnx.toml")
-    for denied, is_noted in (("Relu", True), ("QuantizeLinear", False)):
+    for denied, is_noted in (("DequantizeLinear", True), ("Relu", False)):
         done = tosmith("partition net.onnx --target onnx.toml -o out --deny", denied)
         assert (done.status, "computes in floats" in done.err) == (0, is_noted)
+
+
+@pytest.mark.parametrize("denied", ["Sigmoid", "Add", "Sigmoid,Add"])
+def test_a_quantized_layer_keeps_its_scales_in_its_own_part(cut, run_plan, denied):
+    model = parse("""g (float[64] x) => (float[64] y) <float s = {0.03}, int8 z = {3}> {
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+        a = Sigmoid(d)  aq = QuantizeLinear(a, s, z)  ad = DequantizeLinear(aq, s, z)
+        b = Add(ad, d)  bq = QuantizeLinear(b, s, z)  y = DequantizeLinear(bq, s, z)
+    }""")
+    plan = cut(model, "onnx.toml", f"--deny {denied}")
+    assert places(plan).count("host") == 1
+    assert {name for part in plan["parts"][1:] for name in part["inputs"]} <= {"q", "aq", "bq"}
+    feeds = {"x": np.linspace(-4, 4, 64, dtype=np.float32)}
+    assert_same(run_plan(feeds), run_plan(feeds, "net.onnx"))
+    assert_same(parts_in_onnxruntime(plan, feeds), run_onnxruntime(model, feeds))
 
 
 def test_external_data_goes_into_the_parts(cut, x):

@@ -1,15 +1,18 @@
 """Where a source graph is cut: what each part holds, reads and writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Array, TensorSpec, TensorType
 
 Group = tuple[bool, Sequence[SourceNode]]  # whether it is accelerated, and its nodes
 
+_QUANTIZE = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
+_DEQUANTIZE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
 # These only spell a constant, and compilers want to see that spelling.
-_SPELLINGS = ("Constant", "DequantizeLinear", "com.microsoft.DequantizeLinear")
+_SPELLINGS = ("Constant", *_DEQUANTIZE)
 
 
 @dataclass(frozen=True)
@@ -45,26 +48,57 @@ class Cut:
 
 def cut_source(selected: Selected, groups: Sequence[Group]) -> list[Cut]:
     """A node that is in no group goes into each part that needs it. A part that nothing needs is left out."""
+    accepted = {node for accelerated, nodes in groups if accelerated for node in nodes}
+    cuts = _cut_each(selected, groups, accepted)
+    if any(cut.accelerated and not cut.nodes for cut in cuts):  # so the host's parts around it are one
+        sides = groupby(range(len(groups)), lambda k: cuts[k].accelerated and bool(cuts[k].nodes))
+        joined = [(side, [node for k in run for node in groups[k][1]]) for side, run in sides]
+        cuts = _cut_each(selected, joined, accepted)
+    return [cut for cut in cuts if cut.outputs or cut.nodes]
+
+
+def _cut_each(selected: Selected, groups: Sequence[Group], accepted: Container[SourceNode]) -> list[Cut]:
+    """One for each group, and a last one for outputs that no group computes."""
     groups = [*groups, (False, [])]
-    cutter = _Cutter(selected, groups)
+    cutter = _Cutter(selected, groups, accepted)
     spare = next(index for index, (accelerated, _) in enumerate(groups) if not accelerated)
     for name in selected.outputs:
         if name not in selected.inputs:
             producer = cutter.producers.get(name)
             cutter.wanted[cutter.home.get(producer, spare) if producer else spare][name] = None
     cuts = [cutter.cut(index, *groups[index]) for index in reversed(range(len(groups)))]
-    return [cut for cut in reversed(cuts) if cut.outputs or cut.nodes]
+    return cuts[::-1]
 
 
 class _Cutter:
-    """Takes the parts last first, as each tells earlier ones what they must write."""
+    """Takes the parts last first, as each tells earlier ones what they must write.
 
-    def __init__(self, selected: Selected, groups: Sequence[Group]) -> None:
+    A layer computes in integers only beside its DequantizeLinear and QuantizeLinear, so those follow it.
+    """
+
+    def __init__(self, selected: Selected, groups: Sequence[Group], accepted: Container[SourceNode]) -> None:
         self.selected = selected
         self.position = {node: index for index, node in enumerate(selected.nodes)}
         self.home = {node: index for index, (_, nodes) in enumerate(groups) for node in nodes}
         self.producers = {y: node for node in selected.nodes for y in node.outputs if y}
         self.wanted: list[dict[str, None]] = [{} for _ in groups]
+        self.accepted = accepted
+        self.accelerated = [accelerated for accelerated, _ in groups]
+        for node in selected.nodes:
+            if node.op in _QUANTIZE and node in self.home:
+                self._join_producer(node)
+
+    def _join_producer(self, quantize: SourceNode) -> None:
+        data, *parameters = quantize.reads or [""]
+        layer = self.producers.get(data)
+        if layer is None or layer not in self.home or not all(map(self._is_stored, parameters)):
+            return
+        if self._may_run_in(quantize, self.home[layer]):
+            self.home[quantize] = self.home[layer]
+
+    def _may_run_in(self, node: SourceNode, index: int) -> bool:
+        """The host runs anything, and the accelerator only what it was given."""
+        return not self.accelerated[index] or node in self.accepted
 
     def cut(self, index: int, accelerated: bool, members: Sequence[SourceNode]) -> Cut:
         outputs = list(self.wanted[index])
@@ -79,7 +113,7 @@ class _Cutter:
                 inputs.add(name)
             elif producer is None or producer in nodes:
                 continue
-            elif self.home.get(producer) == index or self._is_copied(producer, name):
+            elif self.home.get(producer) == index or self._is_copied(producer, name, index):
                 nodes.add(producer)
                 needed += producer.reads
             elif name in self.selected.known:
@@ -91,7 +125,9 @@ class _Cutter:
         read = dict.fromkeys(name for node in ordered for name in node.reads if name in inputs)
         return Cut(accelerated, ordered, list(read), outputs, stored)
 
-    def _is_copied(self, producer: SourceNode, name: str) -> bool:
+    def _is_copied(self, producer: SourceNode, name: str, index: int) -> bool:
+        if producer.op in _DEQUANTIZE and self._may_run_in(producer, index):
+            return True
         if producer.op in _SPELLINGS and (name in self.selected.known or not producer.reads):
             return True
         is_from_file = all(self._is_stored(x) for x in producer.reads)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.model import Model, load
+from tosmith.model.loading import checked_shapes, listed_names
 from tosmith.model.plan import Plan
 from tosmith.model.sources import read_source
 from tosmith.targets.assessment import Assessment, assess, model_facts
@@ -61,8 +62,8 @@ def _cut_legal_graph(model: Model, assessment: Assessment) -> Pieces:
 
 def _cut_source_graph(path: Path, assessment: Assessment, options: dict[str, Any]) -> Pieces:
     source = read_source(path, options.get("signature"))
-    starts, ends = (list(options.get(key) or ()) for key in ("start_at", "end_at"))
-    typed = typed_graph(source, options.get("shapes") or {}, starts, ends)
+    starts, ends = (listed_names(options.get(key)) for key in ("start_at", "end_at"))
+    typed = typed_graph(source, checked_shapes(options.get("shapes")), starts, ends)
     selected = select(source, typed, is_whole=not (starts or ends))
     groups = [(part.accelerated, [typed.nodes[k] for k in part.nodes]) for part in assessment.partition.parts]
     cuts = cut_source(selected, groups)
