@@ -5,6 +5,7 @@ import onnx
 import pytest
 from support.onnx_models import run_onnxruntime
 from support.repairing import assert_same, build, operators
+from support.tflite_models import Net
 
 import tosmith
 from tosmith.cli import main
@@ -131,6 +132,23 @@ def test_a_layer_without_an_older_form_goes_through_the_writer():
     result = repair(model, OLD)
     assert (names(result)[0], result.after.opset) == ("write-onnx", 11)
     assert_same(result.model, model)
+
+
+@pytest.mark.parametrize("is_warned", [True, False])
+def test_a_tflite_file_that_fares_better_than_its_repair_is_said_to(tmp_path, is_warned):
+    net = Net()
+    x = net.input("x", (1, 4, 4, 4), np.float32)
+    y = net.op("TANH", x)
+    if is_warned:
+        y = net.op("ARG_MAX", y, net.constant(np.array(3, np.int32)), dtype=np.int32, output_type="INT32")
+    result = repair(net.save(tmp_path, y), OLD)
+    assert any("takes the original better" in note for note in result.notes) == is_warned
+
+
+def test_a_warning_that_remains_is_spelled_out():
+    pairs = "; ".join(f"c{k} = Conv(x, w); s{k} = Sin(c{k})" for k in range(17))
+    model = build(f"{pairs}; y = Max({', '.join(f's{k}' for k in range(17))})", **WEIGHTS)
+    assert any("17 runs" in note for note in repair(model, OLD).notes)
 
 
 def test_a_target_that_judges_tosa_says_what_helps():

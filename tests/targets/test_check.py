@@ -158,6 +158,14 @@ def test_tflite_types_are_listed_by_code_and_stored_weights_are_no_layers(tmp_pa
     assert report.options["deny_list:layer_type"] == "28, 2"
 
 
+@pytest.mark.parametrize(("branches", "is_warned"), [(16, False), (17, True)])
+def test_accepted_layers_that_alternate_with_host_ones_are_warned_of(branches, is_warned):
+    pairs = " ".join(f"r{k} = Relu(x) s{k} = Sin(r{k})" for k in range(branches))
+    report = check(graph(f"{pairs} y = Sum({', '.join(f's{k}' for k in range(branches))})"), OLD)
+    assert (report.subgraphs, report.rejected) == (1, False)
+    assert any("17 runs" in fault.reason for fault in report.faults) == is_warned
+
+
 def test_other_formats_are_sent_to_repair():
     with pytest.raises(InputError, match=r"(?s)TensorFlow.*tosmith repair"):
         check("net.pb", OLD)

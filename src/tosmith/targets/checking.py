@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from types import MappingProxyType
 from typing import Any
 
@@ -52,6 +53,7 @@ def report_of(assessment: Assessment) -> Report:
         **model.facts,
         "format": model.format,
         "subgraphs": division.subgraphs,
+        "runs": sum(key for key, _ in groupby(x.verdict == "accelerated" for x in assessment.judgements)),
         "limit": target.max_subgraphs,
         "host_layers": parts.count(None),
         "largest_subgraph": max(map(len, kept), default=0),

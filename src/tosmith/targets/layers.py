@@ -97,5 +97,5 @@ class ModelFacts:
 
 MODEL_FACTS = (
     "format", "opset", "ir_version", "unsorted", "unshaped", "dynamic_inputs", "custom_operators",
-    "subgraphs", "limit", "host_layers", "largest_subgraph", "quantized", "converts",
+    "subgraphs", "limit", "host_layers", "largest_subgraph", "quantized", "converts", "runs",
 )  # fmt: skip

@@ -32,7 +32,7 @@ def describe(
 ) -> LayerFacts:
     """An ONNX or TFLite layer, ready to judge. `facts` are those that only its neighbours tell."""
     if format == "onnx":
-        attrs = {**_onnx_defaults(op, opset), **attrs}
+        attrs = {**onnx_defaults(op, opset), **attrs}
         facts["opset"] = opset
     layer = LayerFacts(name, op, format, tuple(inputs), tuple(outputs), attrs)
     for finder in (_image, *_FINDERS.get(op, ())):
@@ -43,7 +43,7 @@ def describe(
 
 
 @cache
-def _onnx_defaults(op: str, opset: int) -> dict[str, Any]:
+def onnx_defaults(op: str, opset: int) -> dict[str, Any]:
     """With the attributes of the operator's other versions as None, so that a rule can read any."""
     defaults: dict[str, Any] = {}
     for version in range(1, onnx.defs.onnx_opset_version() + 1):

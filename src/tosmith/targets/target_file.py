@@ -17,6 +17,7 @@ from tosmith.errors import FileError, InputError
 from tosmith.files import read_bytes
 from tosmith.frontends.tflite.schema import enum_names
 from tosmith.ir import tosa
+from tosmith.targets.attributes import check_attribute_names
 from tosmith.targets.expressions import BadExpression, Expression, Template
 from tosmith.targets.judging import LAYER_NAMES
 from tosmith.targets.layers import MODEL_FACTS
@@ -216,6 +217,8 @@ def _merged(path: Path) -> Target:
             patterns, source = patterns.union(listed.patterns).difference(listed.without), listed.source
     if operators:
         _check_operator_names(rules.values(), frozenset().union(*operators.values()))
+    for rule in rules.values():
+        check_attribute_names(rule)
     settings.setdefault("parts", "onnx" if settings["judges"] == "source" else "tosa")
     return Target(
         name=path.stem,

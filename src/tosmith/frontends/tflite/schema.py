@@ -85,6 +85,14 @@ def _option_fields(options: type) -> tuple[dict[str, str], int]:
     return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in accessors}, counts[0]
 
 
+@cache
+def option_names() -> frozenset[str]:
+    """The options of all builtin operators together."""
+    unions = (enum_names(enum) for enum in ("BuiltinOptions", "BuiltinOptions2"))
+    tables = [table for union in unions for tag, table in union.items() if tag]
+    return frozenset(name for table in tables for name in _option_fields(schema_class(table))[0])
+
+
 class Fields:
     """Reads the vectors, strings and options of one file, in time and memory that its size bounds."""
 
