@@ -91,9 +91,6 @@ def listed_names(names: Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-_names = listed_names
-
-
 def checked_shapes(shapes: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
     return {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
 

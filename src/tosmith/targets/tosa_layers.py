@@ -13,7 +13,7 @@ from tosmith.frontends.driver import Blocked
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import DType, Graph, Layer, Node, Value, verify
 from tosmith.model import Model, load
-from tosmith.model.loading import _names, _shape
+from tosmith.model.loading import checked_shapes, listed_names
 from tosmith.model.sources import Source, is_tosa, read_source
 from tosmith.summary import multiply_adds
 from tosmith.targets.layers import LayerFacts, ModelFacts, Operand
@@ -121,8 +121,8 @@ def _around(blocked: Blocked, source: Source, options: Mapping[str, Any]) -> Mod
     converted = _described(rest, notes)
     work = {}
     if source.graph.framework in ("onnx", "tflite"):
-        shapes = {name: _shape(name, dims) for name, dims in (options.get("shapes") or {}).items()}
-        whole = source_layers(source, shapes, _names(options.get("start_at")), _names(options.get("end_at")))
+        starts, ends = (listed_names(options.get(side)) for side in ("start_at", "end_at"))
+        whole = source_layers(source, checked_shapes(options.get("shapes")), starts, ends)
         work = {Layer(layer.name, layer.op): layer.multiply_adds for layer in whole.layers}
     else:
         notes.append("the multiply-adds of the layers that do not convert are not counted")
