@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.engines.schedule.primitives import lookup, product, sum_pool
 from tosmith.engines.schedule.simplification import WIDEST_DEPTHWISE
@@ -14,10 +12,9 @@ from tosmith.engines.schedule.steps import (
     Lookup,
     Normalization,
     Reduction,
-    Winograd,
 )
 from tosmith.engines.schedule.views import View
-from tosmith.ir import DType, Node, Op, Shape, tosa
+from tosmith.ir import Node, Op, Shape, tosa
 
 # Gives a view whose last axis is dense, by a copy if need be.
 Densify = Callable[[View], View]
@@ -48,34 +45,13 @@ def _windows(x: View, node: Node, kernel: Shape, across_channels: bool) -> View:
     return x.with_axes([x.axes[0], *positions, x.axes[-1], *taps])
 
 
-def _suits_winograd(node: Node) -> bool:
-    """Its weights are four times as large, so they must be used by enough tiles, and well filled ones."""
-    weight, attrs = node.inputs[1], node.attrs
-    if weight.dtype is not DType.FP32 or weight.shape[1:-1] != (3, 3) or weight.data is None:
-        return False
-    (batch, height, width, outputs), channels = node.output.shape, weight.shape[3]
-    tiles = batch * -(-height // 4) * -(-width // 4)
-    return (
-        attrs["stride"] == attrs["dilation"] == (1, 1)
-        and not attrs["local_bound"]  # TOSA's word for an error bound that rules transforms out
-        and min(height, width) >= 4
-        and channels >= 12
-        and channels * outputs <= 512 * 512
-        and tiles >= (9 if channels * outputs <= 128 * 128 else 16)
-        and batch * height * width >= 9 * tiles
-        and bool(np.isfinite(weight.data).all())
-    )
-
-
 def _convolution(node: Node, views: Sequence[View], densify: Densify) -> Anchor:
     x, weight, bias = views
-    if _suits_winograd(node) and x.strides[-1] == 1:
-        return Winograd(x, weight, bias.broadcast(node.output.shape))
     if not weight.is_constant:
         rank = len(weight.shape)
         weight = densify(weight.transpose([*range(1, rank), 0])).transpose([rank - 1, *range(rank - 1)])
     windows = _windows(x, node, weight.shape[1:-1], across_channels=True)
-    return Contraction(windows, weight.broadcast(windows.shape), bias.broadcast(node.output.shape))
+    return Contraction(windows, weight.broadcast(windows.shape), bias.broadcast(node.output.shape), "direct")
 
 
 def _matmul(node: Node, views: Sequence[View], densify: Densify) -> Anchor:

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.schedule.anchors import ANCHORS
+from tosmith.engines.schedule.convolutions import Convolutions
 from tosmith.engines.schedule.grouping import Group, group_nodes
 from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.memory import Arena, plan_arena
@@ -31,19 +33,22 @@ class Schedule:
     arena: Arena
 
 
-def schedule(graph: Graph, machine: Machine) -> Schedule:
+def schedule(graph: Graph, machine: Machine, conv: str = "auto", chooser: Chooser | None = None) -> Schedule:
+    chooser = chooser or Chooser()
     graph = simplify(graph, machine.dot_types)
     arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
     slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
-    steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :])
-    steps = join_in_strips(steps, machine.cache_bytes) if machine.cache_bytes else steps
+    steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :], Convolutions(conv, chooser))
+    steps = join_in_strips(steps, machine.cache_bytes, chooser) if machine.cache_bytes else steps
     return Schedule(arguments, results, steps, plan_arena(steps))
 
 
-def _lower(graph: Graph, arguments: Sequence[View], results: Sequence[View | None]) -> list[Step]:
+def _lower(
+    graph: Graph, arguments: Sequence[View], results: Sequence[View | None], convolutions: Convolutions
+) -> list[Step]:
     """Steps that leave each result in its view. One without a view is not wanted."""
     wanted = [(y, view) for y, view in zip(graph.results, results, strict=True) if view]
-    lowering = _Lowering(graph, arguments, dict(reversed(wanted)))
+    lowering = _Lowering(graph, arguments, dict(reversed(wanted)), convolutions)
     for y, view in wanted:
         lowering.copy(lowering.view(y), view, y.node.origin if y.node else Origin())
     return lowering.steps
@@ -59,7 +64,10 @@ def _parts(node: Node, whole: View) -> list[View]:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, arguments: Sequence[View], homes: dict[Value, View]) -> None:
+    def __init__(
+        self, graph: Graph, arguments: Sequence[View], homes: dict[Value, View], convolutions: Convolutions
+    ) -> None:
+        self._convolutions = convolutions
         self.steps: list[Step] = []
         self._views = dict(zip(graph.arguments, arguments, strict=True))
         self._homes = homes  # where a value ought to be written
@@ -122,7 +130,13 @@ class _Lowering:
         outside = [x for node in nodes for x in node.inputs if x.node not in group.nodes]
         loads = {x: self.view(x).broadcast(result.shape) for x in outside}
         self._views[result] = self._home(result)
-        self.steps.append(Kernel(self._views[result], result, origin, loads, anchors, nodes))
+        kernel = Kernel(self._views[result], result, origin, loads, anchors, nodes)
+        convolution = next((node for node in group.nodes if node.op in (tosa.CONV2D, tosa.CONV3D)), None)
+        if convolution:
+            operands = [self.view(x) for x in convolution.inputs]
+            self.steps += self._convolutions.lower(kernel, convolution, operands)
+        else:
+            self.steps.append(kernel)
 
     def _move(self, node: Node) -> None:
         sources = [self.view(x) for x in node.inputs]
@@ -146,7 +160,9 @@ class _Lowering:
                 Scatter(self.copy(sources[0], homes[0], node.origin), sources[1], sources[2], node.origin)
             )
         elif node.op is tosa.COND_IF:
-            then_steps, else_steps = (_lower(body, sources[1:], homes) for body in node.subgraphs.values())
+            then_steps, else_steps = (
+                _lower(body, sources[1:], homes, self._convolutions) for body in node.subgraphs.values()
+            )
             self.steps.append(Branch(sources[0], then_steps, else_steps, node.origin))
         else:
             self._loop(node, sources, homes)
@@ -188,11 +204,12 @@ class _Lowering:
         following = [
             allocate(view.type) if changed else None for view, changed in zip(carried, changes, strict=True)
         ]
-        outer, self.steps = self.steps, _lower(body, carried, following)
+        outer, self.steps = self.steps, _lower(body, carried, following, self._convolutions)
         for new, view in zip(following, carried, strict=True):
             self.copy(new or view, view, node.origin)
         condition = allocate(test.results[0].type)
-        self.steps = [*outer, Loop(_lower(test, carried, [condition]), condition, self.steps, node.origin)]
+        test_steps = _lower(test, carried, [condition], self._convolutions)
+        self.steps = [*outer, Loop(test_steps, condition, self.steps, node.origin)]
         for view, home in zip(carried, homes, strict=True):
             self.copy(view, home, node.origin)
 

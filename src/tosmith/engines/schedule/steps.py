@@ -17,12 +17,14 @@ from tosmith.ir import Array, Node, Op, Origin, Shape, Value
 class Contraction:
     """bias + Σ x × weight over the taps. `x` is the same along the last axis of the kernel.
 
-    Every dense convolution and matrix product is one of these.
+    Every dense convolution and matrix product is one of these. Its `method` is "direct" where `x` is windows
+    that slide over a convolution's input, and "gemm" where `x` is a matrix with one row for each position.
     """
 
     x: View
     weight: View
     bias: View | None
+    method: str = "gemm"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,10 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Winograd:
-    """A float32 3×3 convolution of stride 1 with no padding. Only `bias` has the kernel's axes."""
+    """A float32 3×3 convolution of stride 1 with no padding. Only `bias` has the kernel's axes.
+
+    The result is at least 4 high and wide, and the channels of `x` are dense.
+    """
 
     x: View  # [N, H + 2, W + 2, C]
     weight: View  # [outputs, 3, 3, C], constant
@@ -110,6 +115,7 @@ class Kernel:
     loads: Mapping[Value, View] = field(default_factory=dict)
     anchors: Mapping[Value, Anchor] = field(default_factory=dict)
     nodes: Sequence[Node] = ()
+    label: str = ""  # for profiles, where it only serves a convolution's method
 
     @property
     def shape(self) -> Shape:

@@ -1,8 +1,11 @@
 """Joins neighbouring kernels to run a few rows at a time, so that what passes between them stays in cache."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.schedule.steps import (
     Branch,
     Contraction,
@@ -21,13 +24,19 @@ from tosmith.engines.schedule.views import Buffer, View
 _NARROWEST = 20  # shorter rows do not fill register tiles
 _FEWEST_ROWS = 16
 _MOST_KERNELS = 12
+_HEIGHTS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1)
+
+
+@dataclass(frozen=True)
+class StripChoices:
+    rows: int  # with 0, the kernels run whole, one after another
 
 
 def row_bytes(view: View) -> int:
     return view.type.nbytes // view.shape[1]
 
 
-def join_in_strips(steps: Sequence[Step], cache_bytes: int) -> list[Step]:
+def join_in_strips(steps: Sequence[Step], cache_bytes: int, chooser: Chooser) -> list[Step]:
     touches = Counter(buffer for step in _flattened(steps) for buffer in _buffers(step))
     # From the end backwards: the most bytes that can be kept out of memory from each step on, and how.
     saved = [0] * (len(steps) + 1)
@@ -41,9 +50,23 @@ def join_in_strips(steps: Sequence[Step], cache_bytes: int) -> list[Step]:
     joined: list[Step] = []
     position = 0
     while position < len(steps):
-        joined.append(chosen.get(position, steps[position]))
+        joined += _as_chosen(chosen[position], chooser) if position in chosen else [steps[position]]
         position += len(chosen[position].kernels) if position in chosen else 1
     return joined
+
+
+def _as_chosen(strips: Strips, chooser: Chooser) -> Sequence[Step]:
+    kernels, links, usual = strips.kernels, strips.links, StripChoices(strips.rows)
+
+    def candidates() -> list[StripChoices]:
+        heights = [rows for rows in _HEIGHTS if rows <= strips.output.shape[1]]
+        heights.sort(key=lambda rows: abs(math.log(rows / usual.rows)))
+        return [StripChoices(rows) for rows in (0, *heights)]
+
+    key = "strips " + ", ".join(f"{k.output.dtype.name} {k.shape} of {k.taps}" for k in kernels)
+    # The choice is one, and it bears on the time of every kernel.
+    (rows,) = {chooser.choose(key, kernel.origin, usual, candidates).rows for kernel in kernels}
+    return [Strips(kernels, links, rows, _rows_held(kernels, links, rows))] if rows else kernels
 
 
 def _flattened(steps: Sequence[Step]) -> Iterator[Step]:
