@@ -81,7 +81,10 @@ def test_a_wrong_input_is_named_before_anything_is_compiled(product, compilation
     assert not compilations
 
 
-@pytest.mark.parametrize("options", [{"keep": 0}, {"engine": "npu"}, {"shapes": {}}])
+@pytest.mark.parametrize(
+    "options",
+    [{"keep": 0}, {"engine": "npu"}, {"shapes": {}}, {"threads": 0}, {"conv": "fft"}, {"precision": "fp16"}],
+)
 def test_wrong_options_are_refused_at_once(product, options):
     with pytest.raises(tosmith.InputError, match=next(iter(options))):
         tosmith.jit(product, **options)

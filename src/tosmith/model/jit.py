@@ -1,16 +1,16 @@
 """A session for a model whose dimensions are named or unknown."""
 
 import copy
-import inspect
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from tosmith import engines
+from tosmith.engines.settings import Settings
 from tosmith.errors import ConversionError, InputError
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceTensor
@@ -197,11 +197,10 @@ def jit(
     """
     if not isinstance(keep, int | np.integer) or keep < 1:
         raise InputError(f"keep must be a whole number, 1 or more, and is {keep!r}")
-    if engine not in engines.ENGINES:
-        raise InputError(f"there is no engine {engine!r}; the engines are {', '.join(engines.ENGINES)}")
-    if stray := sorted(options.keys() - inspect.signature(compile).parameters.keys()):
+    if stray := sorted(options.keys() - {field.name for field in fields(Settings)}):
         raise InputError(f"jit has no keyword {stray[0]!r}")
     options = {"engine": engine, "threads": threads, **options}
+    Settings(**options)  # refuses a wrong value now, not at the first run
     reading = {"signature": signature, "checkpoint": checkpoint, "example_inputs": example_inputs}
     if isinstance(source, Model) or is_tosa(source):
         check_options("tosa", reading)
