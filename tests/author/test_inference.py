@@ -103,7 +103,7 @@ MISTAKES = [
     (lambda: op.softmax(tensor(2), axis=1), "no axis 1"),
     (lambda: op.cast(tensor(2), to="real"), "must be a NumPy type"),
     (lambda: op.split(tensor(4)), "give outputs_count"),
-    (lambda: op.depth_to_space(tensor(2), blocksize=2), "do not fit together"),
+    (lambda: op.det(tensor(2)), "do not fit together"),
     (lambda: op.const([[1], [1, 2]]), "not an array"),
     (lambda: author.Tensor(np.float32, (-1, 2)), "None if unknown"),
     (lambda: author.opset(3), "has opsets 11 to"),
@@ -118,3 +118,10 @@ def test_a_mistake_fails_at_its_line(mistake, message):
     assert (last.filename, last.lineno) == (__file__, mistake.__code__.co_firstlineno)
     assert isinstance(caught.value, TosmithError)
     assert "Error]" not in str(caught.value)
+
+
+@pytest.mark.parametrize("version", [11, 12])
+def test_a_computed_shape_is_followed_through_an_old_unsqueeze(version):
+    old, x = author.opset(version), tensor("N", 4, 6)
+    rows = old.unsqueeze(old.shape(x)[0], axes=[0])
+    assert old.reshape(x, old.concat([rows, old.const([-1])], axis=0)).shape == ("N", 24)

@@ -87,7 +87,7 @@ def test_the_warnings_are_the_verdicts_of_check(said, target, name):
         y = LAYERS[name](x)
     warned = {str(warning.message).split()[4] for warning in said}
     report = targets.check(author.build({"x": x}, {"y": y}), target)
-    assert warned == {layer.op for layer in report.layers if layer.verdict == "host"}
+    assert warned == {layer.op for layer in report.layers if layer.verdict != "accelerated"}
 
 
 def test_mobilenet_is_taken_whole(said):
@@ -96,10 +96,52 @@ def test_mobilenet_is_taken_whole(said):
     assert not said
 
 
-@pytest.mark.parametrize(("name", "message"), [("ethos-u55", r"judges TOSA.*targets\.check"), ("npu", "npu")])
-def test_other_targets_are_refused(name, message):
-    with pytest.raises(tosmith.TosmithError, match=message), author.target(name):
+def test_an_unknown_target_is_refused():
+    with pytest.raises(tosmith.TosmithError, match="npu"), author.target("npu"):
         pass
+
+
+def test_a_tosa_target_warns_on_the_spot_and_only_of_what_it_refuses(said):
+    levels = author.argument(author.Tensor(np.int32, (1, 4, 16, 16)))
+    with author.target("tosa-int"):
+        levels + levels * op.cast(op.shape(levels)[1], to=np.int32)
+        assert not said
+        _, line = op.sigmoid(picture()), sys._getframe().f_lineno
+        [warning] = said
+    assert warning.lineno == line and "would leave this Sigmoid on the host" in str(warning.message)
+
+
+@pytest.mark.parametrize(("height", "warns"), [(3, False), (70, True)])
+def test_a_quantized_layer_is_judged_as_the_integer_layer_that_it_becomes(said, height, warns):
+    x = author.argument(author.Tensor(np.int8, (1, 4, 160, 160)))
+    scale = op.const(np.float32(0.1)), op.const(np.int8(0))
+    with author.target("ethos-u55"):
+        weights = op.dequantize_linear(op.const(np.ones((4, 4, height, 3), np.int8)), *scale)
+        real = op.conv(op.dequantize_linear(x, *scale), weights)
+        y = op.quantize_linear(op.relu(real), *scale)
+    report = targets.check(author.build({"x": x}, {"y": y}), "ethos-u55")
+    refused = {layer.op for layer in report.layers if layer.verdict != "accelerated"}
+    assert {str(warning.message).split()[4] for warning in said} == refused
+    assert ("Conv" in refused) == warns
+
+
+def test_a_tosa_target_says_once_that_it_cannot_judge_open_sizes(said):
+    with author.target("ethos-u55"):
+        op.relu(op.relu(picture("N")))
+    [warning] = said
+    assert "sizes are open" in str(warning.message)
+
+
+def test_an_undocumented_layer_warns_too(said, tmp_path):
+    rule = (
+        'id = "r"\ntitle = "t"\nrequire = "op != \'Relu\'"\nreason = "untold"\nremedy = "try"\nsource = "s"'
+    )
+    path = tmp_path / "npu.toml"
+    path.write_text(f'version = 1\ndescription = "d"\n[[rules]]\nverdict = "undocumented"\n{rule}')
+    with author.target(path):
+        op.relu(op.sigmoid(picture()))
+    [warning] = said
+    assert "may leave this Relu on the host: untold" in str(warning.message)
 
 
 SCRIPT = """import numpy as np

@@ -8,7 +8,7 @@ from tosmith import summary, zoo
 from tosmith.zoo.mobilenet_layers import convolutions
 
 # Millions of multiply-adds, from Slim's table. Its 34 for 0.25/192 is a misprint, and its 0.75 rows are
-# 2.6% below the paper's (Howard et al., table 6), which stands in for them.
+# those of a first layer of 16 channels, not 24. The paper (Howard et al., table 6) stands in for them.
 PUBLISHED = {
     (1.0, 224): 569, (1.0, 192): 418, (1.0, 160): 291, (1.0, 128): 186, (0.75, 224): 325,
     (0.5, 224): 150, (0.5, 192): 110, (0.5, 160): 77, (0.5, 128): 49,

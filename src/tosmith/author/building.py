@@ -23,7 +23,7 @@ def build(inputs: Mapping[str, Var], outputs: Mapping[str, Var]) -> onnx.ModelPr
     Nodes that no output needs are left out, and constants become initializers.
     """
     _check_interface(inputs, outputs)
-    nodes, needed = _reachable(outputs.values())
+    nodes, needed = reachable(outputs.values())
     listed = {var.node for var in inputs.values()}
     for node in nodes:
         if node.op_type == ARGUMENT and node.scope is None and node not in listed:
@@ -67,7 +67,7 @@ def _check_interface(inputs: Mapping[str, Var], outputs: Mapping[str, Var]) -> N
             raise InferenceError(f"build: {name!r} names both an input and a different output; rename one")
 
 
-def _reachable(outputs: Iterable[Var]) -> tuple[list[Node], set[int]]:
+def reachable(outputs: Iterable[Var]) -> tuple[list[Node], set[int]]:
     """The nodes that the outputs need, in the order of their making, and the ids of the Vars in use."""
     nodes: set[Node] = set()
     needed: set[int] = set()

@@ -69,11 +69,16 @@ def broadcast(shapes: list[tuple[Dim, ...]]) -> tuple[Dim, ...]:
     return tuple(result)
 
 
+def given(node: Node, position: int) -> Var | None:
+    """An optional operand."""
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
 def integers(node: Node, name: str, position: int) -> list[int] | None:
     """What is an attribute in old opsets and an input in new ones, if it is known."""
     if name in node.attributes:
         return list(node.attribute(name))
-    var = node.inputs[position] if position < len(node.inputs) else None
+    var = given(node, position)
     return None if var is None or var.value is None else var.value.ravel().tolist()
 
 
@@ -83,28 +88,47 @@ def check_axes(node: Node) -> None:
         axes = [node.attribute("axis")]
     elif op.startswith("Reduce") or op in ("Squeeze", "Unsqueeze"):
         axes = integers(node, "axes", 1) or []
+        if op != "Unsqueeze" and (listed := given(node, 1)) is not None:
+            expect(listed.shape != (), "axes must be a vector, as from op.const([...]), but is a scalar")
     else:
         return
     if (shape := node.operand(0).shape) is None:
         return
     rank = len(shape) + (len(axes) if op == "Unsqueeze" else 0)
+    if op == "Unsqueeze":
+        distinct_axes(axes, rank)
     for axis in axes:
-        expect(-rank <= axis < rank, f"there is no axis {axis} in a tensor of rank {rank}")
+        _check_axis(axis, rank)
         if op == "Squeeze":
             expect(not differ(shape[axis], 1), f"axis {axis} must have length 1, but has {shape[axis]}")
+
+
+def _check_axis(axis: int, rank: int) -> None:
+    expect(-rank <= axis < rank, f"there is no axis {axis} in a tensor of rank {rank}")
+
+
+def distinct_axes(axes: list[int], rank: int) -> None:
+    for axis in axes:
+        _check_axis(axis, rank)
+    expect(len({axis % rank for axis in axes}) == len(axes), f"{axes} names an axis twice")
 
 
 def check_choices(node: Node) -> None:
     for name, attribute in node.attributes.items():
         if choices := _CHOICES.get(name) or _CHOICES.get(f"{node.op_type}.{name}"):
-            given = attribute.s.decode(errors="replace")
-            expect(
-                given in choices or not given, f"{name} must be one of {', '.join(choices)}, but is {given!r}"
-            )
+            text = attribute.s.decode(errors="replace")
+            expect(text in (*choices, ""), f"{name} must be one of {', '.join(choices)}, but is {text!r}")
 
 
 def _broadcasting(node: Node) -> None:
     broadcast(_shapes(node))
+
+
+def _division(node: Node) -> None:
+    _broadcasting(node)
+    divisor = node.operand(1)
+    if divisor.dtype.kind in "iu" and divisor.value is not None:
+        expect(divisor.value.all(), f"the divisor, of {divisor.type}, holds 0")
 
 
 def _inner_lengths(columns: Dim, rows: Dim) -> None:
@@ -144,24 +168,6 @@ def _transpose(node: Node) -> None:
         expect(sorted(perm) == list(range(len(shape))), f"perm must name each of the {len(shape)} axes once")
 
 
-def _conv(node: Node) -> None:
-    x, w, group = node.operand(0).shape, node.operand(1).shape, node.attribute("group", 1)
-    expect(group > 0, f"group must be positive, but is {group}")
-    if x is None or w is None:
-        return
-    expect(len(x) == len(w) > 2, f"X and W must have one rank, of 3 or more, but have {len(x)} and {len(w)}")
-    for name, count in (("strides", 1), ("dilations", 1), ("kernel_shape", 1), ("pads", 2)):
-        needed = count * (len(x) - 2)
-        got = len(node.attribute(name, range(needed)))
-        expect(got == needed, f"{name} must have {needed} values, but has {got}")
-    per_group = w[1] * group if isinstance(w[1], int) else None
-    reads, writes = (per_group, w[0]) if node.op_type == "Conv" else (w[0], per_group)
-    expect(not differ(x[1], reads), f"X has {x[1]} channels, but W with group={group} reads {reads}")
-    if bias := _shapes(node)[2:]:
-        fits = len(bias[0]) == 1 and not differ(bias[0][0], writes)
-        expect(fits, f"B must have one value for each of the {writes} output channels")
-
-
 def size(shape: Shape) -> int | None:
     lengths = [dim for dim in shape or () if isinstance(dim, int)]
     return math.prod(lengths) if shape is not None and len(lengths) == len(shape) else None
@@ -192,6 +198,7 @@ def _gather(node: Node) -> None:
 _CHOICES = {
     "auto_pad": ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"),
     "DepthToSpace.mode": ("DCR", "CRD"),
+    "Pad.mode": ("constant", "reflect", "edge", "wrap"),
     "Gelu.approximate": ("none", "tanh"),
     "Resize.mode": ("nearest", "linear", "cubic"),
     "Resize.nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
@@ -201,19 +208,19 @@ _WITH_AXIS = {
     *("LogSoftmax", "LpNormalization", "ScatterElements", "Softmax", "Split", "TopK", "Unique"),
 }
 _BROADCASTING = (
-    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "Where"),
-    *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "PRelu", "StringConcat"),
+    *("Add", "Sub", "Mul", "Pow", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "Where"),
+    *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "StringConcat"),
     *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
 )
 CHECKS: dict[str, Callable[[Node], None]] = {
     **dict.fromkeys(_BROADCASTING, _broadcasting),
     "Concat": _concat,
-    "Conv": _conv,
-    "ConvTranspose": _conv,
+    "Div": _division,
     "Gather": _gather,
     "Gemm": _gemm,
     "MatMul": _matmul,
     "MatMulInteger": _matmul,
+    "Mod": _division,
     "Reshape": _reshape,
     "Transpose": _transpose,
 }

@@ -2,17 +2,21 @@
 
 import re
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from tosmith.author.checks import CHECKS, Misfit, check_axes, check_choices, check_element_types, expect
 from tosmith.author.folding import is_small, propagate
 from tosmith.author.graph import Node, Var
+from tosmith.author.layer_checks import LAYER_CHECKS
+from tosmith.author.layout_checks import LAYOUT_CHECKS
 from tosmith.author.mistakes import InferenceError
 from tosmith.author.rules import REFINEMENTS, RULES
 from tosmith.author.schemas import Operator
 from tosmith.author.types import Tensor, Type, from_proto, to_proto
 
+_CHECKS = CHECKS | LAYER_CHECKS | LAYOUT_CHECKS
 _ONNX_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 _CPP_PREFIX = re.compile(r"\[\w+Error\] *|\(op_type:[^)]*\):? *|\S+\.(?:cc|h):\d+:.*?failed[:.]? *")
 _CPP_SUFFIX = re.compile(r"\s*(?:==> Context:.*| in node .*| for node .*)", re.DOTALL)
@@ -23,7 +27,7 @@ def infer(node: Node, operator: Operator, count: int) -> tuple[Var, ...]:
         check_element_types(node, operator)
         check_axes(node)
         check_choices(node)
-        if check := CHECKS.get(node.op_type):
+        if check := _CHECKS.get(node.op_type):
             check(node)
         types = RULES[node.op_type](node) if node.op_type in RULES else _onnx_types(node, operator, count)
         if node.op_type in REFINEMENTS and isinstance(types[0], Tensor):
@@ -43,6 +47,8 @@ def _onnx_types(node: Node, operator: Operator, count: int) -> list[Type]:
         for name, var in given.items()
         if var.value is not None and is_small(var.value.shape)
     }
+    if node.op_type == "Pad" and "i3" in data:  # its axes may be int32, which ONNX's inference cannot read
+        data["i3"] = numpy_helper.from_array(numpy_helper.to_array(data["i3"]).astype(np.int64))
     proto = node.alone(count)
     try:
         found = onnx.shape_inference.infer_node_outputs(operator.schema, proto, types, data)

@@ -8,11 +8,13 @@ from typing import Any
 import onnx
 from onnx import helper, inliner, numpy_helper, version_converter
 
+from tosmith.author.contrib import contrib_type
 from tosmith.author.control import CONTROL
 from tosmith.author.graph import Node, Var, open_scopes, usable
 from tosmith.author.mistakes import InferenceError, at_users_line
 from tosmith.author.nodes import const, make_node
 from tosmith.author.schemas import VERSIONS
+from tosmith.author.targeting import notice
 from tosmith.author.types import Tensor, Type, compatible, from_proto
 
 _Values = MutableMapping[str, Var]
@@ -176,15 +178,22 @@ class _Inlined:
         if domain in VERSIONS:
             count = max((index + 1 for index, name in enumerate(node.output) if name), default=1)
             return make_node(node.op_type, inputs, attributes, domain=domain, outputs_count=count, **options)
-        types = [_without_names(from_proto(stated[name])) if name in stated else None for name in node.output]
-        if None in types or any(attribute.HasField("g") for attribute in node.attribute):
-            raise InferenceError(
-                f"{node.op_type} of {domain} is not ONNX's own, so it must have no body, "
-                "and the model's value_info must give its outputs' types"
-            )
         made = Node(node.op_type, domain, inputs=tuple(inputs), attributes=attributes, **options)
-        made.outputs = tuple(Var(made, type_) for type_ in types if type_)
+        made.outputs = tuple(Var(made, type_) for type_ in _foreign_types(made, node, stated))
+        notice(made)
         return made.outputs
+
+
+def _foreign_types(made: Node, node: onnx.NodeProto, stated: dict[str, onnx.TypeProto]) -> list[Type]:
+    if len(node.output) == 1 and (known := contrib_type(made)):
+        return [known]
+    types = [_without_names(from_proto(stated[name])) if name in stated else None for name in node.output]
+    if None in types or any(attribute.HasField("g") for attribute in node.attribute):
+        raise InferenceError(
+            f"{node.op_type} of {made.domain} is not ONNX's own, so it must have no body, "
+            "and the model's value_info must give its outputs' types"
+        )
+    return [type_ for type_ in types if type_]
 
 
 def _read(values: _Values, name: str) -> Var:

@@ -13,7 +13,7 @@ _opset = functools.cache(LazyOpset)
 def opset(version: int, domain: str = "ai.onnx") -> LazyOpset:
     """The operators of one version of "ai.onnx" or "ai.onnx.ml", each as a snake_case function."""
     key = "" if domain == "ai.onnx" else domain
-    if key not in VERSIONS:
+    if not isinstance(key, str) or key not in VERSIONS:
         raise InferenceError(f"the domain must be 'ai.onnx' or '{ML}', but got {domain!r}")
     versions = VERSIONS[key]
     if version not in versions:

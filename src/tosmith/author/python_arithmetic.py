@@ -62,11 +62,6 @@ def _power(emit: Emitter, a: Var, b: Var) -> Var:
     return emit("Pow", a, b)
 
 
-def _check_divisor(b: Var) -> None:
-    if b.dtype.kind in "iu" and b.value is not None and not b.value.all():
-        raise InferenceError(f"the divisor, of {b.type}, holds 0")
-
-
 def _truncated_remainder(emit: Emitter, a: Var, b: Var) -> tuple[Var, Var]:
     """C's fmod, and where its sign is not the divisor's, which is where flooring differs."""
     remainder, zero = emit("Mod", a, b, fmod=1), emit.const(0, a.dtype)
@@ -75,7 +70,6 @@ def _truncated_remainder(emit: Emitter, a: Var, b: Var) -> tuple[Var, Var]:
 
 
 def _modulo(emit: Emitter, a: Var, b: Var) -> Var:
-    _check_divisor(b)
     if not is_float(a.dtype):
         return emit("Mod", a, b)
     remainder, is_off = _truncated_remainder(emit, a, b)
@@ -83,7 +77,6 @@ def _modulo(emit: Emitter, a: Var, b: Var) -> Var:
 
 
 def _floor_divide(emit: Emitter, a: Var, b: Var) -> Var:
-    _check_divisor(b)
     if is_float(a.dtype):
         return _floor_divide_floats(emit, a, b)
     truncated = emit("Div", a, b)

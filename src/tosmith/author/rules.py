@@ -213,9 +213,9 @@ RULES: dict[str, Callable[[Node], list[Type]]] = {
 REFINEMENTS: dict[str, Callable[[Node, Tensor], Tensor]] = {
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), _vector),
     **dict.fromkeys(("CenterCropPad", "MaxUnpool", "Pad", "Resize", "Tile"), _same_rank),
+    **dict.fromkeys(("AveragePool", "Conv", "LpPool", "MaxPool"), _window),
     "CategoryMapper": lambda node, inferred: _improved(inferred, node.operand(0).shape),
     "ConstantOfShape": lambda node, inferred: _improved(inferred, _wanted_shape(node.operand(0))),
-    "Conv": _window,
     "DictVectorizer": _dict_vectorizer,
     "Expand": _expand,
     "Flatten": _flatten,

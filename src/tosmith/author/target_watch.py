@@ -1,6 +1,5 @@
 """A target's verdicts on nodes, one at a time, as they are made."""
 
-import os
 import warnings
 from typing import Any
 
@@ -10,11 +9,12 @@ from onnx.defs import OpSchema
 from tosmith.author.graph import ARGUMENT, Node, Var
 from tosmith.author.types import Tensor
 from tosmith.errors import InputError, TosmithWarning
-from tosmith.targets.judging import judge, model_faults
+from tosmith.targets.judging import Judgement, judge, model_faults
 from tosmith.targets.layers import LayerFacts, Operand
 from tosmith.targets.patterns import with_patterns
+from tosmith.targets.report import LayerVerdict
 from tosmith.targets.source_facts import describe
-from tosmith.targets.target_file import load_target
+from tosmith.targets.target import Target
 
 _OPTIONAL = OpSchema.FormalParameterOption.Optional
 _STORAGE = ("QuantizeLinear", "DequantizeLinear")  # of constants, these give a constant
@@ -36,19 +36,42 @@ class _AnyReaders(tuple[str, ...]):
     __hash__ = tuple.__hash__
 
 
-class Watch:
-    def __init__(self, name: str | os.PathLike[str]) -> None:
-        self._target = target = load_target(name)
-        if target.judges != "source" or (target.operators and "onnx" not in target.operators):
-            judged = "TOSA, after conversion and fusion" if target.judges == "tosa" else "TFLite files"
-            raise InputError(
-                f"{target.name} judges {judged}, so it cannot judge one ONNX node at a time; "
-                f"build the model, then call tosmith.targets.check(model, {os.fspath(name)!r})"
+class Warner:
+    """Warns at a node's line, once for each thing that it has to say."""
+
+    def __init__(self, target: Target) -> None:
+        self._name = target.name
+        self._said: set[object] = set()
+
+    def verdict(self, node: Node, found: Judgement | LayerVerdict) -> None:
+        if _is_refusal(found):
+            fault = f"{'would' if found.verdict == 'host' else 'may'} leave this {node.op_type} on the host"
+            self.warn(
+                node, (node.place, node.op_type, found.reason), f"{fault}: {found.reason}", found.remedy
             )
+
+    def warn(self, node: Node, key: object, fault: str, remedy: str) -> None:
+        if key not in self._said:
+            self._said.add(key)
+            message = f"{self._name} {fault}\n  remedy: {remedy}"
+            warnings.warn_explicit(message, TosmithWarning, node.place.file, node.place.line)
+
+
+def _is_refusal(found: Judgement | LayerVerdict) -> bool:
+    """A rule that waits for an open size is no refusal yet, and the subgraph limit is the whole model's."""
+    return found.verdict != "accelerated" and found.rule not in ("unknown", "subgraph-limit")
+
+
+class Watch:
+    """For a target that judges the ONNX file as it stands."""
+
+    def __init__(self, target: Target) -> None:
+        if target.operators and "onnx" not in target.operators:
+            raise InputError(f"{target.name} judges TFLite files, and author writes ONNX")
+        self._target, self._warner = target, Warner(target)
         self._layers: dict[Node, LayerFacts] = {}
         self._doubtful: list[Node] = []
         self._opsets: set[int] = set()
-        self._said: set[object] = set()
 
     def judge(self, node: Node) -> None:
         if not node.domain and node.version not in self._opsets:
@@ -58,7 +81,7 @@ class Watch:
             return
         self._layers[node] = layer = self._described(node)
         if self._target.patterns and node.op_type in _PIECES:
-            if judge(self._target, layer).verdict == "host":
+            if _is_refusal(judge(self._target, layer)):
                 self._doubtful.append(node)
         else:
             self._judge_layer(node, layer)
@@ -77,21 +100,10 @@ class Watch:
         }
         for fault in model_faults(self._target, facts):
             if fault.rejects:
-                self._warn(node, fault.rule, f"would reject the model: {fault.reason}", fault.remedy)
+                self._warner.warn(node, fault.rule, f"would reject the model: {fault.reason}", fault.remedy)
 
     def _judge_layer(self, node: Node, layer: LayerFacts) -> None:
-        found = judge(self._target, layer)
-        if found.verdict == "host":
-            key = (node.place, node.op_type, found.reason)
-            self._warn(
-                node, key, f"would leave this {node.op_type} on the host: {found.reason}", found.remedy
-            )
-
-    def _warn(self, node: Node, key: object, fault: str, remedy: str) -> None:
-        if key not in self._said:
-            self._said.add(key)
-            message = f"{self._target.name} {fault}\n  remedy: {remedy}"
-            warnings.warn_explicit(message, TosmithWarning, node.place.file, node.place.line)
+        self._warner.verdict(node, judge(self._target, layer))
 
     def _described(self, node: Node) -> LayerFacts:
         producers = [x.node for x in node.inputs if x is not None and not _is_constant(x.node)]
@@ -103,14 +115,14 @@ class Watch:
             node.name,
             f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
             [None if x is None else _operand(x) for x in node.inputs],
-            [_operand(y) for y in _required_outputs(node)],
+            [_operand(y) for y in required_outputs(node)],
             {name: _plain(helper.get_attribute_value(value)) for name, value in node.attributes.items()},
             node.version,
             after=tuple("" if other.op_type == ARGUMENT else other.op_type for other in producers),
             before=_AnyReaders(),
             at_edge=True,
             quantized="QLinear" in node.op_type or node.op_type.endswith(("uantizeLinear", "Integer")),
-            custom=False,
+            custom=node.schema is None,
             strides_before=previous.facts.get("strides") if previous else None,
             zero_data=data is not None and not data.any(),
         )
@@ -122,7 +134,7 @@ def _is_constant(node: Node) -> bool:
     return node.op_type == "Constant"
 
 
-def _required_outputs(node: Node) -> list[Var]:
+def required_outputs(node: Node) -> list[Var]:
     """`build` drops the optional ones that nothing reads."""
     formals = node.schema.outputs if node.schema else []
     optional = {index for index, formal in enumerate(formals) if index and formal.option == _OPTIONAL}

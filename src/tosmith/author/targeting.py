@@ -18,9 +18,13 @@ def target(name: str | os.PathLike[str]) -> Iterator[None]:
 
     `name` is a built-in target or a target file, as for `tosmith check`. An inner block replaces an outer.
     """
-    from tosmith.author.target_watch import Watch  # late: it brings the whole compiler
+    # Late: they bring the whole compiler.
+    from tosmith.author.target_watch import Watch
+    from tosmith.author.tosa_watch import TosaWatch
+    from tosmith.targets.target_file import load_target
 
-    watch = Watch(name)
+    loaded = load_target(name)
+    watch = TosaWatch(loaded) if loaded.judges == "tosa" else Watch(loaded)
     token = _watcher.set(watch.judge)
     try:
         yield
