@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tosmith.engines.choosing import Chooser
+from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.steps import Contraction, Fill, Kernel, Step, Winograd
 from tosmith.engines.schedule.views import View, allocate
+from tosmith.engines.schedule.winograd import TILE, in_stages
 from tosmith.ir import DType, Node, Origin, TensorType, placeholder
 
-_TILE = 4  # of Winograd's results, each way
 # A matrix of patches larger than this comes in pieces, of which there are about `_MOST_PIECES` at most.
 _PIECE_BYTES = 4 << 20
 _MOST_PIECES = 32
@@ -28,13 +29,14 @@ class Convolutions:
 
     conv: str
     chooser: Chooser
+    machine: Machine
 
     def lower(self, kernel: Kernel, node: Node, operands: Sequence[View]) -> list[Step]:
         """`kernel` computes the convolution `node` directly."""
         x, weight, _ = operands
         method = self._method(node, x, kernel.origin)
         if method == "winograd":
-            return _winograd(kernel, x, weight)
+            return (in_stages if self.machine.winograd_in_stages else _winograd)(kernel, x, weight)
         if method == "direct":
             return [kernel]
         assert isinstance(kernel.anchor, Contraction)
@@ -44,7 +46,8 @@ class Convolutions:
         patch_bytes = _patches(kernel).type.nbytes
         # Each piece may get its own packed weights, so it must be well larger than those.
         limit = max(_PIECE_BYTES, patch_bytes // _MOST_PIECES, 4 * weight.type.nbytes)
-        return [step for piece in _pieces(kernel, limit) for step in _gathered(piece)]
+        pieces = _pieces(kernel, limit)
+        return [step for piece in pieces for step in _gathered(piece, self.machine.channels_first)]
 
     def _method(self, node: Node, x: View, origin: Origin) -> str:
         valid = ["winograd"] * _allows_winograd(node) + ["direct", "gemm"]
@@ -81,9 +84,9 @@ def _allows_winograd(node: Node) -> bool:
 def _winograd_pays(node: Node) -> bool:
     """Its weights are four times as large, so they must be used by enough tiles, and well filled ones."""
     (batch, height, width, outputs), channels = node.output.shape, node.input.shape[3]
-    tiles = batch * -(-height // _TILE) * -(-width // _TILE)
+    tiles = batch * -(-height // TILE) * -(-width // TILE)
     return (
-        min(height, width) >= _TILE
+        min(height, width) >= TILE
         and channels >= 12
         and channels * outputs <= 512 * 512
         and tiles >= (9 if channels * outputs <= 128 * 128 else 16)
@@ -101,7 +104,7 @@ def _winograd(kernel: Kernel, x: View, weight: View) -> list[Step]:
     assert isinstance(kernel.anchor, Contraction) and kernel.anchor.bias
     (sums,), bias, origin = kernel.anchors, kernel.anchor.bias, kernel.origin
     batch, height, width, outputs = kernel.shape
-    shape = (batch, max(height, _TILE), max(width, _TILE), outputs)
+    shape = (batch, max(height, TILE), max(width, TILE), outputs)
     steps: list[Step] = []
     if shape != kernel.shape or x.strides[-1] != (x.shape[-1] > 1):
         roomy = allocate(TensorType(x.dtype, (batch, shape[1] + 2, shape[2] + 2, x.shape[3])))
@@ -147,10 +150,13 @@ def _narrowed(kernel: Kernel, axis: int, start: int, count: int) -> Kernel:
     return kernel.with_views(lambda view: view.narrow(axis, start, count))
 
 
-def _gathered(kernel: Kernel) -> list[Step]:
+def _gathered(kernel: Kernel, channels_first: bool) -> list[Step]:
     assert isinstance(kernel.anchor, Contraction)
     patches, last = _patches(kernel), len(kernel.shape) - 1
-    matrix = allocate(patches.type)
+    # Channels-first, the positions are the dense axis: [N, *taps, *positions].
+    axes = range(len(patches.shape))
+    order = [0, *axes[last:], *axes[1:last]] if channels_first else list(axes)
+    matrix = allocate(patches.transpose(order).type).transpose(np.argsort(order).tolist())
     rows = matrix.with_axes([*matrix.axes[:last], (kernel.shape[-1], 0), *matrix.axes[last:]])
     product = replace(kernel, anchors=dict.fromkeys(kernel.anchors, replace(kernel.anchor, x=rows)))
     return [_copy(patches, matrix, kernel.origin, "gemm patches"), product]

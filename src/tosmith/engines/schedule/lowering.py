@@ -13,6 +13,7 @@ from tosmith.engines.choosing import Chooser
 from tosmith.engines.schedule.anchors import ANCHORS
 from tosmith.engines.schedule.convolutions import Convolutions
 from tosmith.engines.schedule.grouping import Group, group_nodes
+from tosmith.engines.schedule.layout import allocate_channels_first, feature_maps
 from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.memory import Arena, plan_arena
 from tosmith.engines.schedule.simplification import simplify
@@ -38,7 +39,8 @@ def schedule(graph: Graph, machine: Machine, conv: str = "auto", chooser: Choose
     graph = simplify(graph, machine.dot_types)
     arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
     slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
-    steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :], Convolutions(conv, chooser))
+    convolutions = Convolutions(conv, chooser, machine)
+    steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :], convolutions)
     steps = join_in_strips(steps, machine.cache_bytes, chooser) if machine.cache_bytes else steps
     return Schedule(arguments, results, steps, plan_arena(steps))
 
@@ -68,6 +70,7 @@ class _Lowering:
         self, graph: Graph, arguments: Sequence[View], homes: dict[Value, View], convolutions: Convolutions
     ) -> None:
         self._convolutions = convolutions
+        self._planar = feature_maps(graph) if convolutions.machine.channels_first else set()
         self.steps: list[Step] = []
         self._views = dict(zip(graph.arguments, arguments, strict=True))
         self._homes = homes  # where a value ought to be written
@@ -94,7 +97,7 @@ class _Lowering:
 
     def _home(self, value: Value) -> View:
         if value not in self._homes:
-            self._homes[value] = allocate(value.type)
+            self._homes[value] = (allocate_channels_first if value in self._planar else allocate)(value.type)
         return self._homes[value]
 
     def _place_inputs(self, node: Node) -> None:
@@ -106,7 +109,7 @@ class _Lowering:
                 inner = home.reshape(node.input.shape)
             else:  # worth it only if the producer still writes whole vectors
                 inner = home.transpose(np.argsort(node.attrs["perms"]).tolist())
-                inner = inner if inner.strides[-1] == 1 else None
+                inner = inner if inner.strides[-2 if node.input in self._planar else -1] == 1 else None
             if inner:
                 self._homes.setdefault(node.input, inner)
 
@@ -114,12 +117,12 @@ class _Lowering:
         result = group.nodes[-1].output
         origin = functools.reduce(operator.or_, (node.origin for node in group.nodes))
 
+        reads_planes = any(n.op is tosa.DEPTHWISE_CONV2D and n.input in self._planar for n in group.nodes)
+
         def densify(view: View) -> View:
-            return (
-                view
-                if view.strides[-1] == (view.shape[-1] > 1)
-                else self.copy(view, allocate(view.type), origin)
-            )
+            if reads_planes or view.strides[-1] == (view.shape[-1] > 1):
+                return view
+            return self.copy(view, allocate(view.type), origin)
 
         anchors = {
             node.output: ANCHORS[node.op](node, [self.view(x) for x in node.inputs], densify)

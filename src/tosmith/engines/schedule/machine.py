@@ -9,3 +9,5 @@ from tosmith.ir import DType
 class Machine:
     dot_types: tuple[DType, ...] = ()  # the narrow integers for which it has dot products
     cache_bytes: int = 0  # what one core keeps close; with 0, no kernels are joined in strips
+    channels_first: bool = False  # whether feature maps lie as planes between layers
+    winograd_in_stages: bool = False  # as three kernels, rather than one with scratch memory

@@ -19,6 +19,7 @@ class Contraction:
 
     Every dense convolution and matrix product is one of these. Its `method` is "direct" where `x` is windows
     that slide over a convolution's input, and "gemm" where `x` is a matrix with one row for each position.
+    It is "winograd" between that method's two transforms.
     """
 
     x: View
@@ -77,6 +78,23 @@ class Winograd:
 
 
 @dataclass(frozen=True)
+class WinogradInputs:
+    """The first of Winograd's stages. The kernel's axes are [36 points, N, tiles down, tiles across, C]."""
+
+    x: View  # [N, H + 2, W + 2, C]
+
+
+@dataclass(frozen=True)
+class WinogradOutputs:
+    """The last of Winograd's stages. `x` and `plain_weight` serve for tiles that are not finite."""
+
+    products: View  # [36 points, N, tiles down, tiles across, outputs]
+    x: View
+    plain_weight: View  # [outputs, 3, 3, C]
+    bias: View
+
+
+@dataclass(frozen=True)
 class Normalization:
     """The composite `op` (softmax, or normalization) along the last axis of `x`."""
 
@@ -85,7 +103,9 @@ class Normalization:
     attrs: Mapping[str, Any]
 
 
-Anchor: TypeAlias = Contraction | Depthwise | Winograd | Reduction | Normalization | Lookup
+Anchor: TypeAlias = (
+    Contraction | Depthwise | Winograd | WinogradInputs | WinogradOutputs | Reduction | Normalization | Lookup
+)
 
 
 def _views_of(anchor: Anchor) -> Iterator[View]:
