@@ -7,12 +7,13 @@ from tosmith import ops
 from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.loops import along_last_axis
 from tosmith.engines.rendering.body import Position
-from tosmith.engines.rendering.code import Index, splat
+from tosmith.engines.rendering.code import Index
 from tosmith.engines.rendering.expressions import finish
+from tosmith.engines.rendering.normalization import Term, standardized
 from tosmith.engines.rendering.reduction import fold_lanes
 from tosmith.engines.schedule.steps import Kernel, Normalization, Reduction
 from tosmith.engines.schedule.views import merged_axes
-from tosmith.ir import DType, Op, tosa
+from tosmith.ir import Op, tosa
 
 
 def emit_normalization(function: Function, kernel: Kernel) -> None:
@@ -33,17 +34,12 @@ def emit_normalization(function: Function, kernel: Kernel) -> None:
         def over_row(op: Op, term: Callable[[Index, int], str], nan_mode: str = "PROPAGATE") -> str:
             return fold_lanes(function, Reduction(op, anchor.x, nan_mode=nan_mode), length, term)
 
-        result = (_softmax if anchor.op is ops.softmax_along else _standardized)(
-            function, anchor, x, over_row
-        )
+        result = (_softmax if anchor.op is ops.softmax_along else standardized)(function, anchor, x, over_row)
         along_last_axis(
             function,
             lambda k, lanes: finish(function, kernel, at(k, lanes), {value: result(k, lanes)}),
             length,
         )
-
-
-Term = Callable[[Index, int], str]
 
 
 def _softmax(function: Function, anchor: Normalization, x: Term, over_row: Callable[..., str]) -> Term:
@@ -62,17 +58,3 @@ def _softmax(function: Function, anchor: Normalization, x: Term, over_row: Calla
 
     share = function.let("const vf", f"1.0f / {over_row(tosa.ADD, power)}")
     return lambda k, used: f"load_f32(scratch + {k}) * {share}"
-
-
-def _standardized(function: Function, anchor: Normalization, x: Term, over_row: Callable[..., str]) -> Term:
-    count, epsilon = (splat(number, DType.FP32) for number in (anchor.x.shape[-1], anchor.attrs["epsilon"]))
-    mean = (
-        function.let("const vf", f"{over_row(tosa.ADD, x)} / {count}") if anchor.attrs["center"] else "0.0f"
-    )
-
-    def square(k: Index, used: int) -> str:
-        centered = function.let("const vf", f"{x(k, used)} - {mean}")
-        return f"{centered} * {centered}"
-
-    scale = function.let("const vf", f"1.0f / sqrt_vf({over_row(tosa.ADD, square)} / {count} + {epsilon})")
-    return lambda k, used: f"({x(k, used)} - {mean}) * {scale}"

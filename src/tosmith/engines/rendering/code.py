@@ -82,5 +82,5 @@ def splat(number: float, dtype: DType) -> str:
     elif math.isfinite(number):
         text = f"{float(number):#.9g}f"
     else:
-        text = '__builtin_nanf("")' if math.isnan(number) else "-" * (number < 0) + "__builtin_inff()"
+        text = "F32_NAN" if math.isnan(number) else "-" * (number < 0) + "F32_INFINITY"
     return f"splat_{lanes_type(dtype)}({text})"

@@ -27,7 +27,7 @@ def _accumulator_dtype(anchor: Reduction) -> DType:
     return DType.FP32 if dtype.is_float else dtype
 
 
-def _neutral(anchor: Reduction) -> str:
+def neutral(anchor: Reduction) -> str:
     dtype = _accumulator_dtype(anchor)
     if anchor.op in (tosa.MAXIMUM, tosa.MINIMUM, tosa.ARGMAX):
         if dtype.is_float and anchor.nan_mode == "IGNORE":
@@ -36,7 +36,7 @@ def _neutral(anchor: Reduction) -> str:
     return splat(int(anchor.op in (tosa.MUL, tosa.LOGICAL_AND)), dtype)
 
 
-def _accumulate(function: Body, anchor: Reduction, total: str, term: str) -> None:
+def accumulate(function: Body, anchor: Reduction, total: str, term: str) -> None:
     dtype = _accumulator_dtype(anchor)
     function.line(f"{total} = {combine(anchor.op, total, term, dtype, anchor.nan_mode)};")
 
@@ -50,14 +50,14 @@ def _fold(
         with function.loop(
             "tap", stop, 0, step, "UNROLLED" if stop <= _MOST_UNROLLED * step else "ROLLED"
         ) as tap:
-            _accumulate(function, anchor, total, term(tap))
+            accumulate(function, anchor, total, term(tap))
         return
     with function.loop("block", stop, 0, span):
-        part = function.let(lanes_type(_accumulator_dtype(anchor)), _neutral(anchor), "part")
+        part = function.let(lanes_type(_accumulator_dtype(anchor)), neutral(anchor), "part")
         last = function.let("const idx", f"least(block + {span}, {stop})", "stop")
         with function.loop("tap", last, "block", step) as tap:
-            _accumulate(function, anchor, part, term(tap))
-        _accumulate(function, anchor, total, part)
+            accumulate(function, anchor, part, term(tap))
+        accumulate(function, anchor, total, part)
 
 
 def reduce_in_lanes(function: Body, anchor: Reduction, at: Position) -> str:
@@ -65,7 +65,7 @@ def reduce_in_lanes(function: Body, anchor: Reduction, at: Position) -> str:
     if anchor.op is tosa.ARGMAX:
         return _arg_max(function, anchor, at)
     lanes = lanes_type(_accumulator_dtype(anchor))
-    total = function.let(lanes, function.load(anchor.bias, at) if anchor.bias else _neutral(anchor), "total")
+    total = function.let(lanes, function.load(anchor.bias, at) if anchor.bias else neutral(anchor), "total")
     *outer, inner = anchor.x.shape[len(at.indices) :]
 
     def term(taps: Sequence[Index]) -> str:
@@ -91,21 +91,21 @@ def reduce_across_lanes(function: Body, anchor: Reduction, at: Position) -> str:
 def fold_lanes(function: Body, anchor: Reduction, count: int, term: Callable[[Index, int], str]) -> str:
     """Combine `count` elements, of which `term(first, lanes)` gives a vector. Every lane gets the result."""
     width, lanes = function.lanes, lanes_type(_accumulator_dtype(anchor))
-    total = function.let(lanes, _neutral(anchor), "total")
+    total = function.let(lanes, neutral(anchor), "total")
     rest = count % width
     if count >= width:
         _fold(function, anchor, total, count - rest, width, lambda tap: term(tap, width))
     if rest:
-        padded = f"select_{lanes}(lane_numbers() < {rest}, {term(count - rest, rest)}, {_neutral(anchor)})"
-        _accumulate(function, anchor, total, padded)
+        padded = f"select_{lanes}(lane_numbers() < {rest}, {term(count - rest, rest)}, {neutral(anchor)})"
+        accumulate(function, anchor, total, padded)
     for power in reversed(range(width.bit_length() - 1)):
-        _accumulate(function, anchor, total, f"exchange_{lanes}({total}, {1 << power})")
+        accumulate(function, anchor, total, f"exchange_{lanes}({total}, {1 << power})")
     return total
 
 
 def _arg_max(function: Body, anchor: Reduction, at: Position) -> str:
     lanes = lanes_type(anchor.x.dtype)
-    best, index = function.let(lanes, _neutral(anchor), "best"), function.let("vi", "{0}", "index")
+    best, index = function.let(lanes, neutral(anchor), "best"), function.let("vi", "splat_vi(0)", "index")
     with function.loop("tap", anchor.x.shape[-1]) as tap:
         x = function.let(f"const {lanes}", function.load(anchor.x, at.with_taps([tap])))
         wins = f"{x} > {best}"

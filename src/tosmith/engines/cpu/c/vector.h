@@ -9,6 +9,8 @@
 #define KERNEL static __attribute__((noinline))
 #define VECTOR(type) type __attribute__((vector_size(LANES * sizeof(type))))
 #define CONVERT __builtin_convertvector
+#define F32_NAN __builtin_nanf("")
+#define F32_INFINITY __builtin_inff()
 
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")

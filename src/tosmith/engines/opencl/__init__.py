@@ -1,0 +1,35 @@
+"""The OpenCL engine: a compiler from a graph to OpenCL C 1.2, specialised to its exact shapes."""
+
+from tosmith.engines.choosing import Chooser
+from tosmith.engines.opencl.device import Device
+from tosmith.engines.opencl.driver import devices, open_device
+from tosmith.engines.opencl.profiling import TimedRunner, peak_gflops
+from tosmith.engines.opencl.program import Program, generate
+from tosmith.engines.opencl.runner import DeviceRunner
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.machine import Machine
+from tosmith.engines.settings import Settings
+from tosmith.ir import Graph
+
+__all__ = ["build", "devices", "identity", "peak_gflops", "program_for", "timed"]
+
+
+def program_for(graph: Graph, device: Device, settings: Settings, chooser: Chooser) -> Program:
+    """Needs no driver."""
+    machine = Machine(channels_first=settings.layout == "nchw", winograd_in_stages=True)
+    return generate(schedule(graph, machine, settings.conv, chooser), device, settings, chooser)
+
+
+def build(graph: Graph, settings: Settings, chooser: Chooser) -> DeviceRunner:
+    device, context = open_device(settings.device)
+    return DeviceRunner(program_for(graph, device, settings, chooser), context)
+
+
+def timed(graph: Graph, settings: Settings, chooser: Chooser) -> TimedRunner:
+    device, context = open_device(settings.device)
+    return TimedRunner(program_for(graph, device, settings, chooser), context)
+
+
+def identity(settings: Settings) -> dict[str, str]:
+    device, _ = open_device(settings.device)
+    return {"device": device.name, "driver": f"{device.platform} {device.driver}"}

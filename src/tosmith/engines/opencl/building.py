@@ -1,0 +1,23 @@
+"""From OpenCL C to a built program, with a cache on disk."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from tosmith.engines import caching
+from tosmith.engines.opencl.driver import reporting
+
+
+def build_program(context: Any, source: str, options: Sequence[str]) -> Any:
+    (handle,) = context.devices
+    with reporting(f"build the kernels for {handle.name}") as cl, warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        identity = (source, options, handle.name, handle.driver_version, handle.platform.version)
+        entry = caching.entry_for(identity, ".clbin")
+        if binary := caching.read(entry):
+            with suppress(cl.Error):  # a driver may refuse its own binary after an update
+                return cl.Program(context, [handle], [binary]).build(list(options))
+        program = cl.Program(context, source).build(list(options), cache_dir=False)
+        caching.write(entry, program.binaries[0])
+        return program
