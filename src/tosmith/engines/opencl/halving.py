@@ -37,7 +37,9 @@ def _operands(steps: Sequence[Step]) -> Iterator[Buffer]:
         elif isinstance(step, Loop):
             yield from _operands([*step.test, *step.body])
         elif isinstance(step, Kernel) and step.anchor and (weight := getattr(step.anchor, "weight", None)):
-            yield from (step.anchor.x.buffer, weight.buffer)
+            # Winograd's last transform would magnify the rounding of its products' operands.
+            if getattr(step.anchor, "method", "") != "winograd":
+                yield from (step.anchor.x.buffer, weight.buffer)
 
 
 def _fits(buffer: Buffer) -> bool:

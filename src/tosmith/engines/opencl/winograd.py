@@ -39,7 +39,7 @@ class _Place:
 
 
 def _place(emission: Emission, function: Function, stage: str, points: Shape) -> _Place:
-    """A tile has 36 values. As vectors they would not fit a GPU's registers, so there it takes one channel."""
+    """As vectors, a tile's 36 values would not fit a GPU's registers, so a GPU takes one channel."""
     _, batch, down, across, channels = points
     widths = [function.lanes, 2, 1] if emission.device.kind == "cpu" else [1, 2, function.lanes]
     candidates = [WinogradChoices(width) for width in dict.fromkeys(min(k, channels) for k in widths)]
