@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from support.engines import Case
 from support.kernel_cases import F32, I4, I8, I16, I32, I48
+
 from tosmith import ops
 from tosmith.engines.choosing import Chooser, fields_of
 from tosmith.engines.opencl import program_for

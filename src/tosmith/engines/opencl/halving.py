@@ -11,7 +11,7 @@ import numpy as np
 from tosmith.engines.opencl.device import Device
 from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import plan_arena
-from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step
+from tosmith.engines.schedule.steps import Branch, Contraction, Fill, Kernel, Loop, Scatter, Step
 from tosmith.engines.schedule.views import Buffer, View
 from tosmith.errors import ExecutionError
 from tosmith.ir import DType, TensorType
@@ -37,9 +37,9 @@ def _operands(steps: Sequence[Step]) -> Iterator[Buffer]:
         elif isinstance(step, Loop):
             yield from _operands([*step.test, *step.body])
         elif isinstance(step, Kernel) and step.anchor and (weight := getattr(step.anchor, "weight", None)):
-            # Winograd's last transform would magnify the rounding of its products' operands.
-            if getattr(step.anchor, "method", "") != "winograd":
-                yield from (step.anchor.x.buffer, weight.buffer)
+            if isinstance(step.anchor, Contraction) and step.anchor.method == "winograd":
+                continue  # the last transform would magnify the rounding
+            yield from (step.anchor.x.buffer, weight.buffer)
 
 
 def _fits(buffer: Buffer) -> bool:
