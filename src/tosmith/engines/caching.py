@@ -1,14 +1,20 @@
 """Builds on disk. An entry appears whole, by a rename, so processes can share the cache without a lock."""
 
 import hashlib
+import os
 import warnings
 from pathlib import Path
 
+import platformdirs
+
 from tosmith import files
-from tosmith.engines.cpu.toolchain import cache_folder
 from tosmith.errors import FileError
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("TOSMITH_CACHE") or platformdirs.user_cache_dir("tosmith")).absolute()
 
 
 def entry_for(identity: object, suffix: str) -> Path:

@@ -1,20 +1,17 @@
 """From C to a shared library, with Clang from the `ziglang` wheel and a cache on disk."""
 
 import ctypes
-import hashlib
 import os
 import subprocess
 import tempfile
-import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-import platformdirs
-
 from tosmith import files
+from tosmith.engines import caching
 from tosmith.engines.cpu.target import Target
-from tosmith.errors import ExecutionError, FileError
+from tosmith.errors import ExecutionError
 
 # With contraction "on", only a product and a sum in one expression fuse, which is in our hands.
 FLAGS = (
@@ -36,11 +33,6 @@ _LIBRARY_FLAGS = (
     "-shared",
     "-nostdlib",
 )
-_DIGEST_SIZE = hashlib.sha256().digest_size
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TOSMITH_CACHE") or platformdirs.user_cache_dir("tosmith")).absolute()
 
 
 def _zig() -> Path:
@@ -48,6 +40,12 @@ def _zig() -> Path:
     if spec is None or spec.origin is None:
         raise ExecutionError("the cpu engine's compiler is missing; install it with: pip install ziglang")
     return Path(spec.origin).with_name("zig")
+
+
+def compiler_name() -> str:
+    from importlib.metadata import version
+
+    return f"zig {version('ziglang')}"
 
 
 def compile_c(source: str, target: Target, flags: Sequence[str]) -> bytes:
@@ -77,32 +75,16 @@ def compile_c(source: str, target: Target, flags: Sequence[str]) -> bytes:
 
 
 def load_library(source: str, target: Target) -> ctypes.CDLL:
-    """Entries appear whole, by a rename, so processes can share the cache without a lock."""
-    identity = repr((source, target.architecture, target.cpu, FLAGS, _LIBRARY_FLAGS, _zig().stat().st_size))
-    entry = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:40]}.so"
-    if _is_intact(entry):
+    identity = (source, target.architecture, target.cpu, FLAGS, _LIBRARY_FLAGS, _zig().stat().st_size)
+    entry = caching.entry_for(identity, ".so")
+    if caching.read(entry):  # the loader ignores the digest at its end
         return _open(entry)
     library = compile_c(source, target, _LIBRARY_FLAGS)
-    try:
-        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_bytes(entry, library + hashlib.sha256(library).digest())
-    except (OSError, FileError) as error:
-        warnings.warn(
-            f"the build is not cached ({error}); set TOSMITH_CACHE to a writable folder", stacklevel=1
-        )
-        with tempfile.TemporaryDirectory(prefix="tosmith-") as folder:
-            files.write_bytes(Path(folder, entry.name), library)
-            return _open(Path(folder, entry.name))
-    return _open(entry)
-
-
-def _is_intact(entry: Path) -> bool:
-    """A damaged library would crash the process, so an entry ends with its digest; the loader ignores it."""
-    try:
-        content = entry.read_bytes()
-    except OSError:
-        return False
-    return hashlib.sha256(content[:-_DIGEST_SIZE]).digest() == content[-_DIGEST_SIZE:]
+    if caching.write(entry, library):
+        return _open(entry)
+    with tempfile.TemporaryDirectory(prefix="tosmith-") as folder:
+        files.write_bytes(Path(folder, entry.name), library)
+        return _open(Path(folder, entry.name))
 
 
 def _open(path: Path) -> ctypes.CDLL:

@@ -8,6 +8,9 @@ from typing import Any
 from tosmith.engines import caching
 from tosmith.engines.opencl.driver import reporting
 
+# PoCL has a cache on disk of its own, and asking it for a binary compiles every kernel a second time.
+CACHING_PLATFORMS = ("Portable Computing Language",)
+
 
 def build_program(context: Any, source: str, options: Sequence[str]) -> Any:
     (handle,) = context.devices
@@ -19,5 +22,6 @@ def build_program(context: Any, source: str, options: Sequence[str]) -> Any:
             with suppress(cl.Error):  # a driver may refuse its own binary after an update
                 return cl.Program(context, [handle], [binary]).build(list(options))
         program = cl.Program(context, source).build(list(options), cache_dir=False)
-        caching.write(entry, program.binaries[0])
+        if handle.platform.name not in CACHING_PLATFORMS:
+            caching.write(entry, program.binaries[0])
         return program

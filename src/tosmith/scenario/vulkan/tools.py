@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tosmith import files
-from tosmith.engines.cpu.toolchain import cache_folder
+from tosmith.engines.caching import cache_folder
 from tosmith.errors import ExecutionError, FileError
 
 _SOURCE, _OUTPUT = "tosmith-shader.comp", "tosmith-shader.spv"
