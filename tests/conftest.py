@@ -10,6 +10,7 @@ CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 @pytest.fixture(autouse=True, scope="session")
 def private_build_cache(tmp_path_factory):
     os.environ["TOSMITH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TOSMITH_TUNING"] = str(tmp_path_factory.mktemp("data") / "tuning")
 
 
 @pytest.fixture

@@ -25,6 +25,10 @@ class TosmithWarning(UserWarning):
     """The work is done, but its result is probably not what was meant."""
 
 
+class TuningWarning(TosmithWarning):
+    """A tuning record was not used, or not made. Only speed is at stake."""
+
+
 class Caution(str):
     """A note that is also given as a `TosmithWarning`."""
 

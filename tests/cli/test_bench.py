@@ -45,4 +45,4 @@ def test_a_missing_peer_is_a_note_and_the_others_still_run(tosmith, net, monkeyp
 
 def test_peers_refuse_a_cut_and_a_profile_needs_kernels(tosmith, net):
     assert tosmith("bench net.onnx --peers --end-at r").status == 2
-    tosmith("bench net.onnx --profile --engine reference").refused("only the cpu engine")
+    tosmith("bench net.onnx --profile --engine reference").refused("no kernels to profile")

@@ -10,7 +10,8 @@ import numpy as np
 from tosmith.bench.peers import installed_peers
 from tosmith.bench.profile import Profile, profile
 from tosmith.bench.timing import Timing, race
-from tosmith.engines.cpu.runner import NativeRunner
+from tosmith.engines.settings import Settings
+from tosmith.engines.tuning.samples import random_array
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec
 from tosmith.model import Model, compile
@@ -20,7 +21,7 @@ _OURS = "tosmith"
 
 @dataclass(frozen=True)
 class Benchmark:
-    """The sizes are the cpu engine's: the arena with every thread's scratch, and the packed weights."""
+    """The sizes are the arena with all scratch memory, and the packed weights. The reference has neither."""
 
     timing: Timing
     arena_bytes: int | None
@@ -51,8 +52,8 @@ def benchmark(
         raise InputError(
             f"warmup must be 0 or more and repetitions 1 or more, and they are {warmup} and {repetitions}"
         )
-    if by_kernel and engine != "cpu":
-        raise InputError(f"only the cpu engine has kernels to profile, and this is the {engine} engine")
+    if by_kernel and engine == "reference":
+        raise InputError("the reference engine has no kernels to profile; use --engine cpu or opencl")
     feeds = inputs or random_inputs(model)
     session = compile(model, engine, threads, **choices)
     notes: list[str] = []
@@ -60,11 +61,12 @@ def benchmark(
         installed_peers(peers_on, model._relayout.source_inputs(feeds), threads, notes) if peers_on else {}
     )
     timings = race({_OURS: lambda: session.run(feeds), **peers}, warmup, repetitions)
-    runner = session._runner
-    arena, weights = (
-        (runner.arena_bytes, runner.weight_bytes) if isinstance(runner, NativeRunner) else (None, None)
+    arena, weights = (getattr(session._runner, name, None) for name in ("arena_bytes", "weight_bytes"))
+    kernels = (
+        profile(model, feeds, Settings(engine, threads, **choices), warmup, repetitions)
+        if by_kernel
+        else None
     )
-    kernels = profile(model, feeds, threads, warmup, repetitions) if by_kernel else None
     return Benchmark(timings.pop(_OURS), arena, weights, timings, kernels, notes)
 
 
@@ -74,9 +76,4 @@ def random_inputs(model: Model) -> dict[str, Array]:
 
 
 def _random(rng: np.random.Generator, spec: TensorSpec) -> Array:
-    """Wide integers are indices, masks or divisors, and 1 is safe as each of those."""
-    dtype = DType.of(spec.dtype)
-    if dtype.is_float:
-        return np.asarray(rng.random(spec.shape)).astype(spec.dtype)
-    low, high = (dtype.lowest, dtype.highest) if dtype.bits <= 8 or spec.quantization else (1, 1)
-    return np.asarray(rng.integers(low, high, spec.shape, endpoint=True)).astype(spec.dtype)
+    return random_array(rng, DType.of(spec.dtype), spec.shape, bool(spec.quantization)).astype(spec.dtype)

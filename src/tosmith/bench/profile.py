@@ -1,4 +1,4 @@
-"""Where the cpu engine's time goes, under the source's layer names."""
+"""Where an engine's time goes, under the source's layer names."""
 
 import json
 from collections.abc import Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tosmith import files
+from tosmith import engines, files
 from tosmith.bench.timing import race
-from tosmith.engines.cpu.profiling import TimedRunner, peak_gflops
 from tosmith.engines.schedule.steps import Kernel
+from tosmith.engines.settings import Settings
 from tosmith.ir import Array
 from tosmith.model import Model, Session
 
@@ -37,13 +37,14 @@ class Profile:
 
 
 def profile(
-    model: Model, feeds: Mapping[str, Array], threads: int, warmup: int, repetitions: int | None
+    model: Model, feeds: Mapping[str, Array], settings: Settings, warmup: int, repetitions: int | None
 ) -> Profile:
-    runner = TimedRunner(model._graph, threads)
+    engine = engines.module_of(settings)
+    runner = engine.timed(model._graph, settings, engines.chooser_for(settings))
     session = Session._around(model, runner)
     timing = race({"": lambda: session.run(feeds)}, warmup, repetitions)[""]
     medians = np.median(runner.nanoseconds[-timing.repetitions :], axis=0).tolist()
-    peak, kernels = threads * peak_gflops(), []
+    peak, kernels = engine.peak_gflops(settings), []
     for call, nanoseconds in zip(runner.calls, medians, strict=True):
         work = call.step.multiply_adds if isinstance(call.step, Kernel) else 0
         gflops = 2 * work / nanoseconds if nanoseconds else 0.0

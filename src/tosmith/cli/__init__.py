@@ -8,9 +8,10 @@ import gc
 import io
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +21,7 @@ from tosmith.cli import (
     console,
     convert,
     demo,
+    devices,
     image,
     inspect,
     partition,
@@ -27,10 +29,11 @@ from tosmith.cli import (
     repair,
     run,
     scenario,
+    tune,
     verify,
 )
 from tosmith.cli.groups import with_groups
-from tosmith.errors import TosmithError, TosmithWarning
+from tosmith.errors import TosmithError, TosmithWarning, TuningWarning
 
 app = typer.Typer(
     add_completion=False,
@@ -46,6 +49,8 @@ for _command in (
     run.run,
     verify.verify,
     bench.bench,
+    tune.tune,
+    devices.devices,
     quantize.quantize,
     check.check,
     repair.repair,
@@ -94,6 +99,22 @@ def _collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def _tuning_warnings_as_notes() -> Iterator[None]:
+    """Any command that compiles may meet one, and has no report to carry it."""
+    show = warnings.showwarning
+
+    def show_as_note(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is TuningWarning:
+            console.note(str(message))
+        else:
+            show(message, category, *place)
+
+    with warnings.catch_warnings(action="default", category=TuningWarning):
+        warnings.showwarning = show_as_note  # type: ignore[assignment]
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
     if arguments is None:  # otherwise the process is someone else's
@@ -102,7 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
     try:
-        app(arguments, prog_name="tosmith")
+        with _tuning_warnings_as_notes():
+            app(arguments, prog_name="tosmith")
     except (TosmithError, OSError) as error:
         console.fail(str(error))
     except MemoryError:

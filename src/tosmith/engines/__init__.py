@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import ModuleType
 
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.settings import CHOICES, Settings
@@ -13,6 +14,24 @@ Runner = Callable[[Sequence[Array]], list[Array]]
 ENGINES = CHOICES["engine"]
 
 
+def module_of(settings: Settings) -> ModuleType:
+    """It has `build`. One with kernels also has `timed`, `identity` and `peak_gflops`."""
+    return import_module(f"{__name__}.{settings.engine}")
+
+
+def chooser_for(settings: Settings) -> Chooser:
+    """It follows this device's tuning record, unless the settings say otherwise."""
+    if settings.engine == "reference" or settings.tuner in ("none", "static"):
+        return Chooser()
+    from tosmith.engines.tuning.records import stored_choices
+
+    return Chooser(stored_choices(settings))
+
+
 def build(graph: Graph, settings: Settings) -> Runner:
-    runner: Runner = import_module(f"{__name__}.{settings.engine}").build(graph, settings, Chooser())
+    if settings.tuner == "measured":
+        from tosmith.engines.tuning.tuner import build_measured
+
+        return build_measured(graph, settings)
+    runner: Runner = module_of(settings).build(graph, settings, chooser_for(settings))
     return runner

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.operands import Operands, arrange, group_size, in_memory_order
 from tosmith.engines.cpu.prefetching import Stream, tensor_streams, weight_streams
-from tosmith.engines.cpu.tiling import ContractionChoices, Problem, choose, cycles
+from tosmith.engines.cpu.tiling import ContractionChoices, Problem, candidates, choose, cycles
 from tosmith.engines.rendering.body import Position
 from tosmith.engines.rendering.code import Index, lanes_type, linear
 from tosmith.engines.rendering.expressions import cost, finish
@@ -56,7 +56,9 @@ def _oriented(function: Function, kernel: Kernel) -> tuple[Kernel, Contraction]:
     assert isinstance(anchor, Contraction)
     axis = next((k for k in range(last) if anchor.x.strides[k] == 1 and not anchor.weight.strides[k]), None)
     if axis is not None and anchor.x.dtype is DType.FP32 and (axis == 2 or not function.by_rows):
-        swapped = dict.fromkeys(kernel.anchors, Contraction(anchor.weight, anchor.x, anchor.bias))
+        swapped = dict.fromkeys(
+            kernel.anchors, Contraction(anchor.weight, anchor.x, anchor.bias, anchor.method)
+        )
         order = [[k] for k in (*(k for k in range(last + 1) if k != axis), axis)]
         options.append(_arranged(replace(kernel, anchors=swapped).regroup(order), function.by_rows))
 
@@ -65,6 +67,17 @@ def _oriented(function: Function, kernel: Kernel) -> tuple[Kernel, Contraction]:
         return math.prod(option[0].shape[:-3]) * cycles(problem, function.target)
 
     return min(options, key=expense) if len(options) > 1 else options[0]
+
+
+def _chosen(function: Function, kernel: Kernel, anchor: Contraction, group: int) -> ContractionChoices:
+    problem, target = _problem(function, kernel, anchor.x, group), function.target
+    key = (
+        f"{anchor.method} {anchor.x.dtype.name} {kernel.shape} taps {anchor.x.shape[len(kernel.shape) :]}"
+        f" pitch {problem.input_pitch} epilogue {problem.epilogue}"
+        f"{'' if anchor.weight.is_constant else ' unpacked'}{' in strips' if problem.by_rows else ''}"
+    )
+    usual = choose(problem, target)
+    return function.chooser.choose(key, kernel.origin, usual, lambda: candidates(problem, target))
 
 
 def _tile_start(function: Function, name: str, index: Index, size: int, tile: int) -> Index:
@@ -82,14 +95,14 @@ def emit_contraction(function: Function, kernel: Kernel) -> None:
     kernel, anchor = _oriented(function, kernel)
     target, rank, (sums,) = function.target, len(kernel.shape), kernel.anchors
     group = group_size(anchor, rank, sums.dtype, target)
-    choices = choose(_problem(function, kernel, anchor.x, group), target)
+    choices = _chosen(function, kernel, anchor, group)
     tile = (*(1,) * (rank - 3), choices.height, choices.width, choices.vectors * target.lanes)
     operands = arrange(anchor, rank, tile[-1], group, target)
     *counts, panels = (-(-size // part) for size, part in zip(kernel.shape, tile, strict=True))
     tiles = math.prod(counts)
     blocks = -(-tiles // choices.block)
     block_size = -(-tiles // blocks)
-    function.method = f"gemm {choices.height}×{choices.width}×{choices.vectors}"
+    function.method = f"{anchor.method} {choices.height}×{choices.width}×{choices.vectors}"
     function.pointer(operands.x, "x"), function.pointer(operands.weight, "weight")
 
     with function.work_items({"block": blocks, "panel": panels, "step": block_size}) as (block, panel, step):

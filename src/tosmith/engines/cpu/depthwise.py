@@ -15,6 +15,7 @@ from tosmith.engines.schedule.views import constant_view
 from tosmith.ir import DType
 
 _LONGEST_UNROLLED = 60
+_RUNS = (4, 14, 6, 10, 2)  # for a tuner to try
 
 # (pixel of the run, column of the kernel), for the products that do not fall on padding
 Products = tuple[tuple[int, int], ...]
@@ -30,12 +31,22 @@ def _anchor(kernel: Kernel) -> Depthwise:
     return kernel.anchor
 
 
-def choose(kernel: Kernel, target: Target) -> DepthwiseChoices:
-    (value,) = kernel.anchors
-    registers = target.registers // (2 if value.dtype is DType.INT48 else 1)
-    longest = max(2, min(8, registers - _anchor(kernel).weight.shape[1] - 2))
-    runs = -(-kernel.shape[2] // longest)
-    return DepthwiseChoices(-(-kernel.shape[2] // runs))
+def _chosen(function: Function, kernel: Kernel) -> DepthwiseChoices:
+    (value,), anchor, width = kernel.anchors, _anchor(kernel), kernel.shape[2]
+
+    def evenly(longest: int) -> DepthwiseChoices:
+        runs = -(-width // longest)
+        return DepthwiseChoices(-(-width // runs))
+
+    registers = function.target.registers // (2 if value.dtype is DType.INT48 else 1)
+    usual = evenly(max(2, min(8, registers - anchor.weight.shape[1] - 2)))
+    key = (
+        f"depthwise {anchor.x.dtype.name} {kernel.shape} by {anchor.weight.shape[:2]} stride {anchor.stride}"
+        f" dilation {anchor.dilation} epilogue {cost(kernel)}{' in strips' if function.by_rows else ''}"
+    )
+    return function.chooser.choose(
+        key, kernel.origin, usual, lambda: list(dict.fromkeys([usual, *map(evenly, _RUNS)]))
+    )
 
 
 def _multiplies_halves(kernel: Kernel, target: Target) -> bool:
@@ -63,7 +74,7 @@ def emit_depthwise(function: Function, kernel: Kernel) -> None:
             kernel, anchors=dict.fromkeys(kernel.anchors, replace(_anchor(kernel), weight=halves))
         )
     anchor, (batch, height, width, channels) = _anchor(kernel), kernel.shape
-    run, lanes = choose(kernel, function.target).run, function.target.lanes
+    run, lanes = _chosen(function, kernel).run, function.target.lanes
     function.method = f"depthwise {run}"
     function.pointer(anchor.x, "x"), function.pointer(anchor.weight, "weight")
     gap, rows = anchor.dilation[0], anchor.weight.shape[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.contraction import emit_contraction
 from tosmith.engines.cpu.depthwise import emit_depthwise
 from tosmith.engines.cpu.function import Function
@@ -21,13 +22,17 @@ _EMITTERS = {
 }
 
 
-def emit(step: Kernel | Scatter, target: Target, in_strips: Collection[Buffer] = ()) -> Function:
+def emit(
+    step: Kernel | Scatter, target: Target, chooser: Chooser, in_strips: Collection[Buffer] = ()
+) -> Function:
     """In strips, whose inner buffers are given, each output row is the same number of work items."""
-    function = Function(target, step.output, in_strips)
+    function = Function(target, step.output, in_strips, chooser)
     if isinstance(step, Scatter):
         emit_scatter(function, step)
     elif not in_strips and crossing_axes(step, target.lanes):
         emit_transposition(function, step)
     else:
         _EMITTERS.get(type(step.anchor), emit_loops)(function, step)
+    if isinstance(step, Kernel) and step.label:
+        function.method = step.label
     return function

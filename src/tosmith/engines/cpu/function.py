@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.rendering.body import Body
 from tosmith.engines.rendering.code import Index, element_type
@@ -14,9 +15,10 @@ from tosmith.engines.schedule.views import Buffer, View
 class Function(Body):
     """The body runs the work items from `begin` to `end`, so that threads can share them."""
 
-    def __init__(self, target: Target, output: View, in_strips: Collection[Buffer]) -> None:
+    def __init__(self, target: Target, output: View, in_strips: Collection[Buffer], chooser: Chooser) -> None:
         super().__init__(output, target.lanes)
         self.target = target
+        self.chooser = chooser
         self._in_strips = in_strips
         self.by_rows = bool(in_strips)  # whether each row of the output must be a run of whole work items
         self.items = 1

@@ -39,7 +39,7 @@ def in_memory_order(anchor: Contraction, rank: int) -> Contraction:
         weight = constant_view(array, weight.dtype).broadcast(weight.shape)
         weight = weight.transpose([*range(rank), *(rank + np.argsort(order))])
     groups = [*([axis] for axis in range(rank)), *(merged_axes([anchor.x, weight], order) or [[]])]
-    return Contraction(regroup(anchor.x, groups), regroup(weight, groups), anchor.bias)
+    return Contraction(regroup(anchor.x, groups), regroup(weight, groups), anchor.bias, anchor.method)
 
 
 def group_size(anchor: Contraction, rank: int, accumulator: DType, target: Target) -> int:

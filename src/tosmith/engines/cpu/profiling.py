@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.program import generate, header
 from tosmith.engines.cpu.runner import NativeRunner
 from tosmith.engines.cpu.target import host_targets
 from tosmith.engines.cpu.toolchain import load_library
 from tosmith.engines.schedule import schedule
+from tosmith.engines.settings import Settings
 from tosmith.ir import Array, Graph
 
 _CHAINS = 12
@@ -21,12 +23,12 @@ _PEAK_TRIES = 50
 class TimedRunner(NativeRunner):
     """Its clocks are the library's, so two of these for one model must not run at once."""
 
-    def __init__(self, graph: Graph, threads: int) -> None:
+    def __init__(self, graph: Graph, settings: Settings, chooser: Chooser) -> None:
         target = host_targets()[0]
-        plan = schedule(graph, target.machine)
-        program = generate(plan, target, timed=True)
+        plan = schedule(graph, target.machine, settings.conv, chooser)
+        program = generate(plan, target, chooser, timed=True)
         library = load_library(program.source, target)
-        super().__init__(library, plan, program, threads)
+        super().__init__(library, plan, program, settings.threads)
         self.calls = program.calls
         self.nanoseconds: list[Array] = []  # for each run, by call
         self._clocks = (ctypes.c_int64 * len(self.calls)).in_dll(library, "tosmith_elapsed")
@@ -38,8 +40,8 @@ class TimedRunner(NativeRunner):
         return results
 
 
-def peak_gflops() -> float:
-    """Of float32 multiply-adds on one core: the best of many short tries, since noise only ever slows one."""
+def peak_gflops(settings: Settings) -> float:
+    """Of float32 multiply-adds on all the threads: the best of many short tries, as noise only slows."""
     target = host_targets()[0]
     parts = [f"#define LANES {target.lanes}", f"#define CHAINS {_CHAINS}", header("vector"), header("peak")]
     spin = load_library("\n".join(parts), target).tosmith_peak
@@ -50,4 +52,5 @@ def peak_gflops() -> float:
         spin(_PEAK_ROUNDS, 0.5, 1.0)
         return time.perf_counter_ns() - start
 
-    return 2 * _CHAINS * target.lanes * _PEAK_ROUNDS / min(nanoseconds() for _ in range(_PEAK_TRIES))
+    operations = 2 * _CHAINS * target.lanes * _PEAK_ROUNDS
+    return settings.threads * operations / min(nanoseconds() for _ in range(_PEAK_TRIES))

@@ -9,6 +9,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.families import emit
 from tosmith.engines.cpu.function import Function
 from tosmith.engines.cpu.streaming import emit_strips
@@ -66,9 +67,11 @@ def header(name: str) -> str:
     return files(__package__).joinpath("c", f"{name}.h").read_text()
 
 
-def generate(schedule: Schedule, target: Target, timed: bool = False) -> Program:
+def generate(
+    schedule: Schedule, target: Target, chooser: Chooser | None = None, timed: bool = False
+) -> Program:
     """A `timed` program adds the calling thread's nanoseconds in call k to `tosmith_elapsed[k]`."""
-    writer = _Writer(schedule, target, timed)
+    writer = _Writer(schedule, target, chooser or Chooser(), timed)
     writer.write(schedule.steps)
     arena, scratch = schedule.arena.size, aligned(writer.scratch_size)
     facts = {
@@ -95,7 +98,7 @@ def generate(schedule: Schedule, target: Target, timed: bool = False) -> Program
 
 
 class _Writer:
-    def __init__(self, schedule: Schedule, target: Target, timed: bool) -> None:
+    def __init__(self, schedule: Schedule, target: Target, chooser: Chooser, timed: bool) -> None:
         self.main = Code(depth=1)
         self.kernels: list[str] = []
         self.tasks: list[str] = []
@@ -106,6 +109,7 @@ class _Writer:
         self.scratch_size = 0
         self._arena = schedule.arena
         self._target = target
+        self._chooser = chooser
         self._timed = timed
         self._names: dict[str, str] = {}
 
@@ -123,7 +127,7 @@ class _Writer:
                 self._whole(step)
 
     def _whole(self, step: Kernel | Scatter) -> None:
-        function = emit(step, self._target)
+        function = emit(step, self._target, self._chooser)
         call = Call(step, function.method)
         if isinstance(step, Scatter) or function.items == 1 or self._work(step) < _WORTH_SHARING:
             self._call(self.main, call, self._invocation(step, function, f"0, {function.items}", {}))
@@ -138,7 +142,7 @@ class _Writer:
 
         def call(index: int, first: str, stop: str, places: Mapping[Buffer, str]) -> None:
             kernel = strips.kernels[index]
-            function = emit(kernel, self._target, in_strips=places)
+            function = emit(kernel, self._target, self._chooser, in_strips=places)
             items = "{0} * {2}, {1} * {2}".format(first, stop, function.items // kernel.shape[1])
             invocation = self._invocation(kernel, function, items, places)
             self._call(body, Call(kernel, f"{function.method}, in strips"), invocation)

@@ -1,6 +1,7 @@
 """The processors that code is generated for."""
 
 import platform
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,8 @@ class Target:
 
 _AVX2 = frozenset({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+
+_NAMING_LINES = r"^(model name|cpu family|model|CPU implementer|CPU part)\s*: (.*)$"
 
 _V4 = "x86_64_v4-prefer_256_bit"
 _BYTES, _HALVES = (DType.INT8,), (DType.INT16,)
@@ -58,4 +61,12 @@ def host_targets() -> list[Target]:
     raise ExecutionError(
         f"the cpu engine runs on Linux on x86-64 and AArch64, and this is {platform.system()} on "
         f"{platform.machine()}; use --engine reference"
+    )
+
+
+def processor_name() -> str:
+    """An Arm processor gives only the numbers of its makers and cores, of which it may have several kinds."""
+    facts = re.findall(_NAMING_LINES, Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return ", ".join(
+        value if name == "model name" else f"{name} {value}" for name, value in dict.fromkeys(facts)
     )

@@ -1,14 +1,18 @@
 """Which register tile a contraction gets."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tosmith.engines.cpu.target import Target
 
 # What we count on having of the caches.
 _LEVEL_1 = 24 << 10
 _LEVEL_2 = 256 << 10
+# A tuner gets this many tiles, of those that the model puts within this factor of the best.
+_MOST_TILES = 12
+_PLAUSIBLE = 1.6
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Problem:
     by_rows: bool  # tiles must be one row high, and go row by row
 
 
-def _candidates(problem: Problem, target: Target) -> Iterator[tuple[int, int, int]]:
+def _tiles(problem: Problem, target: Target) -> Iterator[tuple[int, int, int]]:
     tallest = 1 if problem.by_rows else problem.rows
     for vectors in range(1, min(-(-problem.channels // target.lanes), 8) + 1):
         most = min((problem.registers - vectors - 1) // vectors, 16)
@@ -59,13 +63,32 @@ def _cycles(problem: Problem, target: Target, height: int, width: int, vectors: 
 
 
 def cycles(problem: Problem, target: Target) -> float:
-    return min(_cycles(problem, target, *tile) for tile in _candidates(problem, target))
+    return min(_cycles(problem, target, *tile) for tile in _tiles(problem, target))
 
 
-def choose(problem: Problem, target: Target) -> ContractionChoices:
-    height, width, vectors = min(
-        _candidates(problem, target), key=lambda tile: _cycles(problem, target, *tile)
-    )
+def _blocked(problem: Problem, height: int, width: int, vectors: int) -> ContractionChoices:
     weights_fit = problem.steps * problem.channels * 4 <= _LEVEL_2
     block = 1 if weights_fit or problem.by_rows else max(1, _LEVEL_2 // (height * width * problem.input_run))
     return ContractionChoices(height, width, vectors, block)
+
+
+def choose(problem: Problem, target: Target) -> ContractionChoices:
+    best = min(_tiles(problem, target), key=lambda tile: _cycles(problem, target, *tile))
+    return _blocked(problem, *best)
+
+
+def candidates(problem: Problem, target: Target) -> list[ContractionChoices]:
+    """Tiles of one panel width behave much alike, so the best of each width come before any second best."""
+    estimates = {tile: _cycles(problem, target, *tile) for tile in _tiles(problem, target)}
+    bound = _PLAUSIBLE * min(estimates.values())
+    seen: Counter[int] = Counter()
+    ranks = {}
+    for tile in sorted(estimates, key=estimates.__getitem__):
+        if estimates[tile] <= bound:
+            ranks[tile] = seen[tile[-1]]
+            seen[tile[-1]] += 1
+    tiles = [_blocked(problem, *tile) for tile in sorted(ranks, key=ranks.__getitem__)[:_MOST_TILES]]
+    usual = tiles[0]
+    has_order = not problem.by_rows and problem.channels > usual.vectors * target.lanes
+    blocks = [replace(usual, block=block) for block in (1, 8, 64) if has_order and block != usual.block]
+    return [*tiles[:4], *blocks, *tiles[4:]]

@@ -14,9 +14,8 @@ from tosmith.engines.rendering.code import Index, linear
 from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.schedule.steps import Kernel, Winograd
 from tosmith.engines.schedule.views import constant_view
-from tosmith.ir import Array, DType
-
-_POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # as in winograd.h
+from tosmith.engines.schedule.winograd import transformed_weights
+from tosmith.ir import DType
 
 
 @dataclass(frozen=True)
@@ -32,26 +31,33 @@ def _tile_counts(kernel: Kernel) -> tuple[int, int, int]:
     return batch, -(-height // 4), -(-width // 4)
 
 
-def choose(kernel: Kernel, target: Target) -> WinogradChoices:
-    """As many tiles as can be, since all the weights pass once for each block of them."""
-    needed, tiles = -(-kernel.shape[3] // target.lanes), int(np.prod(_tile_counts(kernel)))
-    vectors = 1 if needed == 1 else min((2, 3), key=lambda count: -needed % count)
-    blocks = -(-tiles // min((target.registers - vectors - 1) // vectors, 16))
+def _filled(kernel: Kernel, target: Target, vectors: int, share: float = 1) -> WinogradChoices:
+    """Blocks of one size, with at most `share` of the tiles that the registers would hold."""
+    tiles = int(np.prod(_tile_counts(kernel)))
+    most = min((target.registers - vectors - 1) // vectors, 16)
+    blocks = -(-tiles // max(int(most * share), 1))
     return WinogradChoices(-(-tiles // blocks), vectors)
 
 
-def _transformed(weight: Array) -> Array:
-    """[outputs, 3, 3, channels] as [36, channels, outputs]."""
-    rows = [np.array([1, p, p * p]) / np.prod([p - q for q in _POINTS if q != p]) for p in _POINTS]
-    spread = np.array([*rows, [0, 0, 1]])
-    taps = weight.transpose(1, 2, 3, 0).reshape(9, -1)
-    return np.asarray(np.kron(spread, spread) @ taps).reshape(36, weight.shape[3], -1)
+def _chosen(function: Function, kernel: Kernel, anchor: Winograd) -> WinogradChoices:
+    """By rule, as many tiles as can be, since all the weights pass once for each block of them."""
+    target = function.target
+    needed = -(-kernel.shape[3] // target.lanes)
+    usual = _filled(kernel, target, 1 if needed == 1 else min((2, 3), key=lambda count: -needed % count))
+
+    def candidates() -> list[WinogradChoices]:
+        widths = [vectors for vectors in (4, 2, 3, 1) if vectors <= needed]
+        found = [_filled(kernel, target, vectors, share) for share in (1, 0.75, 0.5) for vectors in widths]
+        return list(dict.fromkeys(found))
+
+    key = f"winograd {kernel.shape} from {anchor.x.shape[3]}"
+    return function.chooser.choose(key, kernel.origin, usual, candidates)
 
 
 def emit_winograd(function: Function, kernel: Kernel) -> None:
     """for each block of tiles: transform its inputs → for each panel of channels: multiply, transform back"""
     assert isinstance(kernel.anchor, Winograd)
-    choices = choose(kernel, function.target)
+    choices = _chosen(function, kernel, kernel.anchor)
     function.method = f"winograd {choices.tiles}×{choices.vectors}"
     _Emitter(function, kernel, kernel.anchor, choices).emit()
 
@@ -74,7 +80,7 @@ class _Emitter:
     def emit(self) -> None:
         function, weight = self.function, self.anchor.weight.array()
         function.pointer(self.anchor.x, "x")
-        function.pointer(in_panels(_transformed(weight), self.panel, DType.FP32), "weight")
+        function.pointer(in_panels(transformed_weights(weight), self.panel, DType.FP32), "weight")
         plain = np.r_[weight.transpose(1, 2, 3, 0).ravel(), np.zeros(self.lanes, np.float32)]
         function.pointer(constant_view(plain, DType.FP32), "plain")
         function.line(f"float *const inputs = scratch, *const products = scratch + {36 * self.inputs_apart};")

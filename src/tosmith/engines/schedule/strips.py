@@ -25,6 +25,7 @@ _NARROWEST = 20  # shorter rows do not fill register tiles
 _FEWEST_ROWS = 16
 _MOST_KERNELS = 12
 _HEIGHTS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1)
+_MOST_HEIGHTS = 5  # for a tuner to try
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def _as_chosen(strips: Strips, chooser: Chooser) -> Sequence[Step]:
     def candidates() -> list[StripChoices]:
         heights = [rows for rows in _HEIGHTS if rows <= strips.output.shape[1]]
         heights.sort(key=lambda rows: abs(math.log(rows / usual.rows)))
-        return [StripChoices(rows) for rows in (0, *heights)]
+        return [StripChoices(rows) for rows in (0, *heights[:_MOST_HEIGHTS])]
 
     key = "strips " + ", ".join(f"{k.output.dtype.name} {k.shape} of {k.taps}" for k in kernels)
     # The choice is one, and it bears on the time of every kernel.

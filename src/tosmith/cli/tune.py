@@ -1,0 +1,112 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tosmith.cli import console, options
+
+if TYPE_CHECKING:
+    from tosmith.bench import Tuning
+
+
+def tune(
+    *,
+    model: Annotated[
+        Path | None,
+        typer.Argument(metavar="[MODEL]", help="Not needed to export, import or forget.", show_default=False),
+    ] = None,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = 60,
+    export_to: Annotated[
+        Path | None, typer.Option("--export", metavar="FILE", help="At the end, write this device's record.")
+    ] = None,
+    import_from: Annotated[
+        Path | None, typer.Option("--import", metavar="FILE", help="First add an exported record.")
+    ] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="First delete this device's record.")] = False,
+    inputs: options.Inputs = None,
+    picture_flags: options.Pictures,
+    execution: options.Execution,
+    selection: options.Selection,
+    json: options.Json = False,
+) -> None:
+    """Find the fastest kernels for a model on this device. Later runs of any model use them.
+
+    \b
+    Examples:
+      tosmith tune net.onnx --engine opencl --budget 120
+      tosmith tune --export board.json
+    """
+    from tosmith import bench, data
+
+    if not (model or export_to or import_from or forget):
+        raise typer.BadParameter("give a model, or --export, --import or --forget", param_hint="MODEL")
+    if not 0 < budget < float("inf"):
+        raise typer.BadParameter(f"{budget:g} is not a number of seconds above 0", param_hint="--budget")
+    loaded = selection.load(model) if model else None
+    given = data.read_inputs(inputs, loaded, picture_flags.options()) if inputs and loaded else None
+    console.note(*given.notes if given else ())
+    if export_to:
+        data.check_destination(export_to, [*filter(None, [model]), *(given.files if given else ())])
+    choices = asdict(execution)
+    report: dict[str, Any] = {}
+
+    def count(name: str, kernels: int) -> None:
+        report[name] = kernels
+        if not json:
+            console.say(f"{name}: {console.counted(kernels, 'kernel')}")
+
+    if forget:
+        count("forgotten", bench.forget_tuning(**choices))
+    if import_from:
+        count("imported", bench.import_tuning(import_from, **choices))
+    if loaded:
+        with _bar(budget) as progress:
+            feeds = given.arrays if given else None
+            result = bench.tune(loaded, feeds, budget=budget, progress=progress, **choices)
+        console.note(*result.notes)
+        report |= asdict(result)
+        if not json:
+            _show(result)
+    if export_to:
+        count("exported", bench.export_tuning(export_to, **choices))
+    if json:
+        console.document(report)
+
+
+@contextmanager
+def _bar(budget: float) -> Iterator[Callable[[float, str], None]]:
+    """A log gets a line for each step instead."""
+    if not sys.stderr.isatty():
+        yield lambda spent, state: print(f"tuning {min(spent / budget, 1):4.0%}  {state}", file=sys.stderr)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = "tuning", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}"
+    # A thread that redraws the bar would disturb the timing.
+    with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task("", total=budget)
+        yield lambda spent, state: bar.update(task, completed=spent, description=state, refresh=True)
+
+
+def _show(result: Tuning) -> None:
+    from tosmith.engines.tuning.search import in_words
+
+    if result.kept:
+        rows = [(kept.kernel, in_words(kept.untuned), in_words(kept.tuned)) for kept in result.kept]
+        console.table("tuned kernels", [("kernel", "untuned", "tuned"), *rows])
+    outcome = "no gain"
+    if result.speedup:
+        outcome = (
+            f"{result.speedup:.2f}× as fast, from {result.untuned_ms:.3f} ms to {result.tuned_ms:.3f} ms"
+        )
+    console.say(
+        f"{console.counted(result.candidates, 'candidate')} in {result.seconds:.0f} s: {outcome}",
+        f"record: {result.record}",
+    )

@@ -1,0 +1,1 @@
+"""Choosing kernels by measuring them, for any engine, and remembering the winners."""

@@ -1,0 +1,178 @@
+"""What tuning has found: one JSON file for each device, with an entry for each kernel shape."""
+
+import hashlib
+import json
+import os
+import secrets
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from tosmith import engines, files
+from tosmith.engines.settings import CHOICES, Settings
+from tosmith.errors import FileError, InputError, TuningWarning
+
+_FORMAT, _VERSION = "tosmith-tuning", 1
+_LONGEST_WAIT = 30  # seconds, for another process's update
+
+Fields = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    choice: Fields | None = None  # None where the engine's rule stands
+    tried: int = 0  # how many candidates have been timed; the next search goes on from there
+
+
+def records_folder() -> Path:
+    moved = os.environ.get("TOSMITH_TUNING")
+    return Path(moved).absolute() if moved else platformdirs.user_data_path("tosmith") / "tuning"
+
+
+def choices_of(entries: Mapping[str, Entry]) -> dict[str, Fields]:
+    return {key: entry.choice for key, entry in entries.items() if entry.choice is not None}
+
+
+def stored_choices(settings: Settings) -> dict[str, Fields]:
+    """Who has never tuned does not pay for asking what the device is."""
+    return choices_of(Record.of(settings).read()) if os.path.isdir(records_folder()) else {}
+
+
+def note(text: str) -> None:
+    warnings.warn(text, TuningWarning, stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Record:
+    """The measurements that hold for `device`: an engine, what it runs on, and how."""
+
+    device: Mapping[str, str]
+
+    @staticmethod
+    def of(settings: Settings) -> "Record":
+        if settings.engine == "reference":
+            raise InputError("the reference engine has nothing to tune; use --engine cpu or --engine opencl")
+        device = {"engine": settings.engine, **engines.module_of(settings).identity(settings)}
+        for name in ("layout", "precision"):
+            if getattr(settings, name) != CHOICES[name][0]:
+                device[name] = getattr(settings, name)
+        return Record(device)
+
+    @property
+    def path(self) -> Path:
+        digest = hashlib.sha256(json.dumps(self.device, sort_keys=True).encode()).hexdigest()
+        return records_folder() / f"{digest[:16]}.json"
+
+    def read(self) -> dict[str, Entry]:
+        """Never fails: a model runs as well without its record, if more slowly."""
+        try:
+            try:
+                return self._entries()
+            except ValueError:
+                with self._locked():
+                    return self._entries_or_set_aside()
+        except (OSError, FileError) as error:
+            note(f"the tuning record '{self.path}' is not used: {error}")
+            return {}
+
+    @contextmanager
+    def editing(self) -> Iterator[dict[str, Entry]]:
+        """The entries as they are now, to change. Other processes wait until they are written."""
+        with self._locked():
+            entries = self._entries_or_set_aside()
+            yield entries
+            files.write_bytes(self.path, self._encoded(entries))
+
+    def export(self, path: Path) -> int:
+        if not (entries := self.read()):
+            raise InputError("nothing is tuned for this device and these options; run: tosmith tune MODEL")
+        files.write_bytes(path, self._encoded(entries))
+        return len(entries)
+
+    def take_in(self, path: Path) -> int:
+        """Another device's entries go to that device's record, so they count for nothing here."""
+        try:
+            owner, imported = _decoded(files.read_bytes(path))
+        except ValueError as error:
+            raise FileError(f"cannot import '{path}': {error}") from None
+        with owner.editing() as entries:
+            entries.update(imported)
+        if owner != self:
+            note(f"'{path}' is set aside as '{owner.path}', and is not used here: {self._difference(owner)}")
+        return len(imported) if owner == self else 0
+
+    def forget(self) -> int:
+        with self._locked():
+            count = len(self._entries_or_set_aside())
+            self.path.unlink(missing_ok=True)
+        return count
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path.with_suffix(".lock"), timeout=_LONGEST_WAIT):
+                yield
+        except OSError as error:
+            raise FileError(
+                f"cannot update the tuning record: {error}; set TOSMITH_TUNING to a writable folder"
+            ) from None
+
+    def _entries(self) -> dict[str, Entry]:
+        try:
+            owner, entries = _decoded(self.path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        if owner != self:
+            raise ValueError(self._difference(owner))
+        return entries
+
+    def _entries_or_set_aside(self) -> dict[str, Entry]:
+        try:
+            return self._entries()
+        except ValueError as error:
+            aside = self.path.rename(self.path.with_suffix(f".set-aside-{secrets.token_hex(4)}.json"))
+            note(f"a tuning record is set aside as '{aside}': {error}")
+            return {}
+
+    def _difference(self, other: "Record") -> str:
+        return "it is for another device; " + "; ".join(
+            f"its {name} is {other.device.get(name)!r} and ours is {self.device.get(name)!r}"
+            for name in {**self.device, **other.device}
+            if other.device.get(name) != self.device.get(name)
+        )
+
+    def _encoded(self, entries: Mapping[str, Entry]) -> bytes:
+        kernels = {key: asdict(entries[key]) for key in sorted(entries)}
+        content = {"format": _FORMAT, "version": _VERSION, "device": self.device, "kernels": kernels}
+        return json.dumps(content, indent=1).encode() + b"\n"
+
+
+def _decoded(data: bytes) -> tuple[Record, dict[str, Entry]]:
+    """Raises ValueError with the reason. Choices need no check: only an engine's own candidates count."""
+    try:
+        content = json.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is damaged ({error})") from None
+    if not isinstance(content, dict) or content.get("format") != _FORMAT:
+        raise ValueError("it is not a tuning record")
+    if (version := content.get("version")) != _VERSION:
+        raise ValueError(f"its version is {version!r} and this tosmith reads {_VERSION}; upgrade tosmith")
+    device, kernels = content.get("device"), content.get("kernels")
+    if not isinstance(device, dict) or not isinstance(kernels, dict):
+        raise ValueError("it is damaged ('device' and 'kernels' must be objects)")
+    return Record(device), {key: _entry(key, item) for key, item in kernels.items()}
+
+
+def _entry(key: str, item: object) -> Entry:
+    match item:
+        case {"choice": dict() | None as choice, "tried": int(tried)} if tried >= 0:
+            return Entry(choice, tried)
+    raise ValueError(f"it is damaged (the entry {key!r} needs a 'choice' and a count 'tried')")
