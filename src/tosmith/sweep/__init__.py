@@ -1,0 +1,1 @@
+"""Timing and scoring every combination of models and settings."""
