@@ -91,6 +91,11 @@ def test_a_method_is_applied_where_it_is_valid(conv, methods):
     assert [call.method.split()[0] for call in calls if getattr(call.step, "multiply_adds", 0)] == methods
 
 
+def test_the_kernels_that_serve_a_method_are_named_after_it():
+    for conv, names in [("gemm", {"gemm patches"}), ("winograd", {"winograd input", "winograd output"})]:
+        assert names <= {call.method for call in network("nchw").program(conv=conv).calls}
+
+
 @pytest.mark.parametrize(("layout", "dense_axis"), [("nhwc", 3), ("nchw", 2)])
 def test_the_layout_holds_between_layers_and_not_at_the_interface(layout, dense_axis):
     *inner, last = (call for call in network(layout).program().calls if call.method != "fill")

@@ -21,7 +21,7 @@ from tosmith.engines.schedule.steps import (
     WinogradOutputs,
 )
 
-# By the type of the anchor. `emit_loops` takes every anchor but a normalization, so others may defer to it.
+# By the type of the anchor. `emit_loops` takes lookups, reductions and kernels without one.
 _EMITTERS: dict[type, Callable[[Emission, Kernel], None]] = {
     Contraction: emit_contraction,
     Depthwise: emit_depthwise,
@@ -39,3 +39,4 @@ def emit(emission: Emission, step: Kernel | Fill | Scatter) -> None:
         emit_scatter(emission, step)
     else:
         _EMITTERS.get(type(step.anchor), emit_loops)(emission, step)
+        emission.method = step.label or emission.method

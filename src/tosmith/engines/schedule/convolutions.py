@@ -56,7 +56,8 @@ class Convolutions:
         if _is_pointwise(node):  # its input is the matrix already
             return "gemm"
         is_dense = x.strides[-1] == 1
-        usual = "winograd" if "winograd" in valid and is_dense and _winograd_pays(node) else "direct"
+        needs_no_copy = is_dense or self.machine.winograd_in_stages
+        usual = "winograd" if "winograd" in valid and needs_no_copy and _winograd_pays(node) else "direct"
         weight, attrs = node.inputs[1], node.attrs
         key = (
             f"conv {x.dtype.name} {x.shape}{'' if is_dense else ' planar'} by {weight.shape}"
