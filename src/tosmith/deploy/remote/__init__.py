@@ -1,0 +1,1 @@
+"""Boards and phones, reached with the system's own ssh or adb."""
