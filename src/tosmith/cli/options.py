@@ -173,12 +173,20 @@ class Pictures:
         float,
         _option("--crop", "SHARE", "Keep this central share of a picture's width and height, such as 0.875."),
     ] = 1.0
+    resize: Annotated[
+        Literal["nearest", "bilinear", "bicubic", "lanczos", "box"],
+        typer.Option("--resize", help="The filter that brings a picture to the input's size."),
+    ] = "bilinear"
+    keep_aspect: Annotated[
+        bool, typer.Option("--keep-aspect", help="Cut a picture to the input's proportions; do not stretch.")
+    ] = False
 
     def options(self) -> PictureOptions:
         from tosmith.images import PictureOptions
 
         first = None if self.channels is None else self.channels is ChannelAxis.FIRST
-        return PictureOptions(_numbers(self.mean, "--mean"), _numbers(self.std, "--std"), first, self.crop)
+        mean, std = _numbers(self.mean, "--mean"), _numbers(self.std, "--std")
+        return PictureOptions(mean, std, first, self.crop, self.resize, self.keep_aspect)
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

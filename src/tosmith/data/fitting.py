@@ -5,6 +5,7 @@ from PIL import Image
 
 from tosmith import images
 from tosmith.errors import InputError
+from tosmith.images.pictures import in_proportion
 from tosmith.images.texels import INTEGER_KINDS, decoded
 from tosmith.images.textures import Texture
 from tosmith.ir import Array, DType, TensorSpec, format_shape
@@ -39,9 +40,10 @@ def fit_picture(
     if dtype is DType.BOOL:
         raise InputError(f"{what} must be {spec}, which a picture cannot give; use an .npy file")
     layout = images.Layout.of(spec.shape, options.channels_first, what)
-    values = layout.tensor(
-        options.normalized(images.to_pixels(images.cropped(picture, options.crop, steps), layout, steps))
-    )
+    if options.keep_aspect:
+        picture = in_proportion(picture, layout, steps)
+    pixels = images.to_pixels(images.cropped(picture, options.crop, steps), layout, steps, options.resize)
+    values = layout.tensor(options.normalized(pixels))
     steps.append(f"laid out as {layout.axes}")
     is_real = spec.quantization is not None and (options.normalizes or _counts_in_pixels(spec))
     if options.normalizes:

@@ -45,7 +45,9 @@ def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.Pict
     given = [item for argument in arguments for item in _read(*_split(argument, names, model), names, model)]
     by_input = _assign(given, model)
     if pictures.changes_pictures and not any(isinstance(item.content, Image.Image) for item in given):
-        raise InputError("--mean, --std and --crop apply to pictures, and no --input is one")
+        raise InputError(
+            "--resize, --keep-aspect, --mean, --std and --crop apply to pictures, and no --input is one"
+        )
 
     fitted, notes = {}, []
     for name, spec in model.inputs.items():

@@ -13,7 +13,7 @@ from tosmith.ir import Array, TensorSpec
 from tosmith.model.carrier import real_values
 
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(.+)")
-_IMAGENET_CLASSES = 1000  # TensorFlow's models put a background class before them
+IMAGENET_CLASSES = 1000  # TensorFlow's models put a background class before them
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,25 @@ class Labels:
         return "background" if position < 0 else self.names.get(position, "(no label)")
 
 
-def read_labels(path: Path, outputs: Mapping[str, TensorSpec]) -> Labels:
-    """One label a line, or `index label` on every line, counted from 0 or 1. Blank lines are skipped."""
+def read_text(path: Path) -> str:
     try:
-        text = files.read_bytes(path).decode("utf-8-sig")
+        return files.read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FileError(f"'{path}' is not UTF-8 text (see byte {error.start}); save it as UTF-8") from None
-    lines = [line.strip() for line in re.split(r"[\r\n]", text) if line.strip()]
+
+
+def read_names(path: Path) -> dict[int, str]:
+    """One label a line, or `index label` on every line, counted from 0 or 1. Blank lines are skipped."""
+    lines = [line.strip() for line in re.split(r"[\r\n]", read_text(path)) if line.strip()]
     if not lines:
         raise FileError(f"'{path}' holds no labels")
-    names = _numbered(lines) or dict(enumerate(lines))
+    return _numbered(lines) or dict(enumerate(lines))
+
+
+def read_labels(path: Path, outputs: Mapping[str, TensorSpec]) -> Labels:
+    names = read_names(path)
     count = max(names) + 1
-    fitting = (count, count + 1) if count == _IMAGENET_CLASSES else (count,)
+    fitting = (count, count + 1) if count == IMAGENET_CLASSES else (count,)
     scored = {name: spec for name, spec in outputs.items() if _classes(spec) in fitting}
     if not scored:
         listed = ", ".join(f"{name!r} ({spec})" for name, spec in outputs.items())

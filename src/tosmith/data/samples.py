@@ -17,7 +17,7 @@ from tosmith.errors import FileError, InputError
 from tosmith.ir import Array, Shape, TensorSpec, format_shape
 from tosmith.model import Model
 
-_PICTURES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,24 @@ def read_samples(
     if path.suffix.lower() != ".npz":
         raise FileError(f"samples come from a folder of pictures or an .npz file, and '{path}' is neither")
     if pictures.changes_pictures:
-        raise InputError(f"--mean, --std and --crop apply to pictures, and '{path}' holds arrays")
+        raise InputError(
+            f"--resize, --keep-aspect, --mean, --std and --crop apply to pictures, and '{path}' holds arrays"
+        )
     return _from_archive(path, model)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Those of its subfolders too, in order, without what a leading dot hides."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not (path.is_dir() or any(part.startswith(".") for part in path.relative_to(folder).parts))
+    ]
+
+
+def archive_shapes(path: Path) -> dict[str, Shape]:
+    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive:
+        return {entry: _header(archive.open(entry))[0] for entry in archive.namelist()}
 
 
 def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.PictureOptions) -> Samples:
@@ -58,14 +74,10 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
             f"a folder of pictures serves one input, and the model has {len(specs)}; use an .npz file"
         )
     ((name, spec),) = specs.items()
-    visible = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if not (path.is_dir() or any(part.startswith(".") for part in path.relative_to(folder).parts))
-    ]
-    paths = [path for path in visible if path.suffix.lower() in _PICTURES]
+    visible = visible_files(folder)
+    paths = [path for path in visible if path.suffix.lower() in PICTURE_SUFFIXES]
     if not paths:
-        raise FileError(f"'{folder}' holds no pictures ({', '.join(sorted(_PICTURES))})")
+        raise FileError(f"'{folder}' holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
 
     def sample(path: Path, steps: list[str]) -> dict[str, Array]:
         return {name: fit_picture(images.read(path), spec, options, f"input {name!r}", steps)}
@@ -73,7 +85,7 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
     steps: list[str] = []
     sample(paths[0], steps)
     notes = [f"input {name!r} (from '{paths[0]}'): {', '.join(steps)}"]
-    if others := [path for path in visible if path.suffix.lower() not in _PICTURES]:
+    if others := [path for path in visible if path.suffix.lower() not in PICTURE_SUFFIXES]:
         notes.append(
             f"files that are not named as pictures are left out: {len(others):,}, such as '{others[0]}'"
         )
@@ -81,8 +93,7 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
 
 
 def _from_archive(path: Path, model: Model) -> Samples:
-    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive:
-        shapes = {entry: _header(archive.open(entry))[0] for entry in archive.namelist()}
+    shapes = archive_shapes(path)
     keys = {entry: entry.removesuffix(".npy") for entry in shapes}
     entries = {key if key in model.inputs else model._aliases.get(key, key): e for e, key in keys.items()}
     if entries.keys() != model.inputs.keys():
@@ -108,14 +119,14 @@ def _count(name: str, shape: Shape, spec: TensorSpec, path: Path) -> int:
 def _unstacked(
     path: Path, entries: Mapping[str, str], specs: Mapping[str, TensorSpec]
 ) -> Iterator[dict[str, Array]]:
-    for rows in zip(*(_rows(path, entries[name]) for name in specs), strict=True):
+    for rows in zip(*(archive_rows(path, entries[name]) for name in specs), strict=True):
         yield {
             name: fit_array(row.reshape(spec.shape), spec, f"input {name!r} (from '{path}')", [])
             for (name, spec), row in zip(specs.items(), rows, strict=True)
         }
 
 
-def _rows(path: Path, entry: str) -> Iterator[Array]:
+def archive_rows(path: Path, entry: str) -> Iterator[Array]:
     with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive, archive.open(entry) as stream:
         shape, by_columns, dtype = _header(stream)
         if by_columns:  # each sample is spread over the whole array

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tosmith.errors import InputError
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+FILTERS = ("nearest", "bilinear", "bicubic", "lanczos", "box")
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,20 @@ class PictureOptions:
     std: tuple[float, ...] = ()
     channels_first: bool | None = None  # needed only for a shape that allows both
     crop: float = 1.0  # the central share of the width and of the height that is kept
+    resize: str = "bilinear"
+    keep_aspect: bool = False  # cut to the input's proportions, rather than stretched to them
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, self.mean + self.std)) or 0 in self.std:
             raise InputError("--mean and --std must be finite, and --std cannot be 0")
         if not 0 < self.crop <= 1:
             raise InputError(f"--crop must be above 0 and at most 1, and is {self.crop:g}")
+        if self.resize not in FILTERS:
+            raise InputError(f"--resize must be one of {', '.join(FILTERS)}, and is {self.resize!r}")
 
     @property
     def changes_pictures(self) -> bool:
-        return self.normalizes or self.crop < 1
+        return self.normalizes or self.crop < 1 or self.keep_aspect or self.resize != "bilinear"
 
     @property
     def normalizes(self) -> bool:

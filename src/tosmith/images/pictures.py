@@ -39,7 +39,21 @@ def cropped(picture: Image.Image, share: float, steps: list[str]) -> Image.Image
         return picture.crop((left, top, picture.width - left, picture.height - top))
 
 
-def to_pixels(picture: Image.Image, layout: Layout, steps: list[str]) -> NDArray[np.float32]:
+def in_proportion(picture: Image.Image, layout: Layout, steps: list[str]) -> Image.Image:
+    """The largest central part that has the proportions of `layout`."""
+    scale = min(picture.width / layout.size("W"), picture.height / layout.size("H"))
+    width, height = (max(round(layout.size(axis) * scale), 1) for axis in "WH")
+    if (width, height) == picture.size:
+        return picture
+    steps.append(f"cut to the central {width}x{height}")
+    left, top = (picture.width - width) // 2, (picture.height - height) // 2
+    with warnings.catch_warnings(action="ignore"):  # of its size, which `read` has judged
+        return picture.crop((left, top, left + width, top + height))
+
+
+def to_pixels(
+    picture: Image.Image, layout: Layout, steps: list[str], resize: str = "bilinear"
+) -> NDArray[np.float32]:
     """[height, width, channels] for `layout`, whatever the picture's mode. Says in `steps` what it did."""
     size, channels = (layout.size("W"), layout.size("H")), layout.size("C")
     if picture.mode == "F" or picture.mode.startswith("I"):
@@ -48,7 +62,7 @@ def to_pixels(picture: Image.Image, layout: Layout, steps: list[str]) -> NDArray
         picture = _in_mode(picture, MODES[channels], steps)
     if picture.size != size:
         steps.append(f"resized from {picture.width}x{picture.height} to {size[0]}x{size[1]}")
-        picture = picture.resize(size, Image.Resampling.BILINEAR)
+        picture = picture.resize(size, Image.Resampling[resize.upper()])
     pixels = np.full((size[1], size[0], channels), 255, np.float32)
     pixels[..., : 3 if picture.mode == "F" else channels] = np.atleast_3d(np.asarray(picture))
     return pixels

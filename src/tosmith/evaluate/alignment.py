@@ -1,0 +1,63 @@
+"""Which output holds the scores, and where the data set's classes lie in it."""
+
+import math
+from collections.abc import Mapping
+
+from tosmith.data.labels import IMAGENET_CLASSES
+from tosmith.errors import InputError
+from tosmith.evaluate.dataset import Numbering
+from tosmith.ir import TensorSpec
+
+
+def class_count(spec: TensorSpec, batch: int) -> int:
+    """0 if the tensor is not one list of scores for each sample."""
+    if batch > 1 and spec.shape[:1] != (batch,):
+        return 0
+    sizes = [size for size in spec.shape[batch > 1 :] if size != 1]
+    return math.prod(sizes) if len(sizes) == 1 else 0
+
+
+def scores_output(
+    outputs: Mapping[str, TensorSpec], batch: int, numbering: Numbering, chosen: str | None
+) -> str:
+    listed = "the outputs are " + ", ".join(f"{name!r} ({spec})" for name, spec in outputs.items())
+    if chosen is not None and chosen not in outputs:
+        raise InputError(f"the model has no output {chosen!r}; {listed}")
+    counts = {name: class_count(spec, batch) for name, spec in outputs.items() if chosen in (None, name)}
+    lists = [name for name, count in counts.items() if count]
+    if not lists:
+        raise InputError(
+            f"accuracy needs an output with one list of two or more scores for each sample "
+            f"({batch} in a run), and {listed}; --end-at can cut the model at its scores"
+        )
+    if len(lists) > 1:
+        lists = [name for name in lists if counts[name] > numbering.highest]
+    if len(lists) != 1:
+        raise InputError(f"say which output holds the classes' scores with --scores NAME; {listed}")
+    return lists[0]
+
+
+def class_offset(numbering: Numbering, classes: int, chosen: int | None) -> int:
+    """The position of the data set's class 0 among the model's `classes` scores."""
+    has_background = classes == IMAGENET_CLASSES + 1
+    if chosen is not None:
+        offset = chosen
+    elif numbering.count is None:
+        offset = int(has_background and numbering.highest < IMAGENET_CLASSES)
+    elif numbering.count == classes or (has_background and numbering.count == IMAGENET_CLASSES):
+        offset = classes - numbering.count
+    elif (numbering.count, classes) == (IMAGENET_CLASSES + 1, IMAGENET_CLASSES) and numbering.lowest:
+        offset = -1
+    else:
+        raise InputError(
+            f"{numbering.counted_from} has {numbering.count:,} classes, and the model has {classes:,}, "
+            f"so their numbers may not agree; {numbering.remedy}"
+        )
+    if numbering.lowest + offset < 0 or numbering.highest + offset >= classes:
+        counts_from_one = numbering.lowest > 0 and numbering.highest == classes
+        remedy = "if it counts from 1, give --label-offset -1" if counts_from_one else numbering.remedy
+        raise InputError(
+            f"the data set's classes run from {numbering.lowest} to {numbering.highest}, and the model's "
+            f"from {-offset} to {classes - 1 - offset}; {remedy}"
+        )
+    return offset

@@ -1,0 +1,44 @@
+"""Samples with their true classes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tosmith.errors import FileError
+from tosmith.ir import Array
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """What the whole data set, whatever the limit, says about its classes."""
+
+    lowest: int
+    highest: int
+    count: int | None = None  # known only where something lists every class
+    counted_from: str = ""
+    remedy: str = "check that it belongs to this model"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`read` goes through the files anew: for each sample, its arrays by input name, or why it has none."""
+
+    names: Sequence[str]
+    truths: Sequence[int]
+    read: Callable[[], Iterator[dict[str, Array] | FileError]]
+    batch: int  # the samples in one run, to be joined on the first axis
+    numbering: Numbering
+    labels: Mapping[int, str]
+    preprocessing: Mapping[str, Any]
+    files: Sequence[Path]
+    notes: Sequence[str]
+    unlisted: Sequence[str] = ()  # pictures that have no class
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(map(repr, names[:shown])) + rest

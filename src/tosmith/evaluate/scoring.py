@@ -1,0 +1,107 @@
+"""Runs a data set through a session, and keeps only each sample's best classes."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from tosmith.errors import Caution, FileError
+from tosmith.evaluate.alignment import class_count, class_offset, scores_output
+from tosmith.evaluate.dataset import Dataset
+from tosmith.evaluate.score import Prediction, Score, Unreadable
+from tosmith.ir import Array, TensorSpec
+from tosmith.model.carrier import real_values
+
+_BEST = 5
+_Arrays = dict[str, Array]
+
+
+class Runs(Protocol):
+    @property
+    def outputs(self) -> Mapping[str, TensorSpec]: ...
+
+    def run(self, inputs: Mapping[str, Any]) -> _Arrays: ...
+
+
+def evaluate(
+    session: Runs,
+    dataset: Dataset,
+    *,
+    output: str | None = None,
+    label_offset: int | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Score:
+    """`progress` is told how many samples are done. Among equal scores, the lowest class comes first."""
+    name = scores_output(session.outputs, dataset.batch, dataset.numbering, output)
+    classes = class_count(session.outputs[name], dataset.batch)
+    offset = class_offset(dataset.numbering, classes, label_offset)
+    predictions: list[Prediction] = []
+    unreadable: list[Unreadable] = []
+    waiting: deque[int] = deque()  # a remote session reads ahead of its answers
+
+    def readable() -> Iterator[_Arrays]:
+        for k, sample in enumerate(dataset.read()):
+            if isinstance(sample, FileError):
+                unreadable.append(Unreadable(dataset.names[k], dataset.truths[k], str(sample)))
+            else:
+                waiting.append(k)
+                yield sample
+
+    for results in _results(session, _batches(readable(), dataset.batch)):
+        rows = real_values(results[name], session.outputs[name]).reshape(dataset.batch, classes)
+        for scores in rows[: len(waiting)]:
+            k = waiting.popleft()
+            best = [] if np.isnan(scores).any() else np.argsort(-scores, kind="stable")[:_BEST].tolist()
+            top = tuple(index - offset for index in best)
+            predictions.append(
+                Prediction(dataset.names[k], dataset.truths[k], top, tuple(scores[best].tolist()))
+            )
+        if progress:
+            progress(len(predictions) + len(unreadable))
+    if not predictions:
+        raise FileError(f"no sample can be read; for one, {unreadable[0].reason}")
+    score = Score(predictions, unreadable, dataset.preprocessing, name, offset, [])
+    if len(session.outputs) > 1:
+        score.notes.append(f"the scores are output {name!r}")
+    score.notes.extend(_notes(score, classes))
+    return score
+
+
+def _batches(samples: Iterable[_Arrays], size: int) -> Iterator[_Arrays]:
+    """The last is filled with repeats."""
+    stream = iter(samples)
+    for first in stream:
+        if size == 1:
+            yield first
+        else:
+            group = [first, *(next(stream, first) for _ in range(size - 1))]
+            yield {name: np.concatenate([sample[name] for sample in group]) for name in first}
+
+
+def _results(session: Runs, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
+    if run_many := getattr(session, "run_many", None):
+        yield from run_many(feeds)
+        return
+    for feed in feeds:
+        if reset := getattr(session, "reset", None):
+            reset()
+        yield session.run(feed)
+
+
+def _notes(score: Score, classes: int) -> Iterator[str]:
+    if score.label_offset:
+        yield f"class k of the data set is score k{score.label_offset:+} of the model's {classes:,}"
+    if classes <= _BEST:
+        yield f"top-5 says nothing of a model with {classes} classes"
+    if score.ties:
+        yield f"the best score is shared in {score.ties:,} of the samples; the lowest class takes it"
+    if score.not_a_number:
+        yield Caution(f"the scores hold NaN in {score.not_a_number:,} of the samples, which count as wrong")
+    for shift in (-1, 1):
+        shifted = sum(p.predicted == p.truth + shift for p in score.predictions)
+        if shifted > max(2 * score.top1_correct, score.count / 5, 2):
+            yield Caution(
+                f"top-1 would be {shifted / score.count:.1%} with --label-offset {score.label_offset + shift}; "
+                "check where the data set starts counting"
+            )
