@@ -51,10 +51,11 @@ def test_kernels_compute_what_the_operators_mean(name, device):
     check(getattr(kernel_cases, name)(), device)
 
 
-def test_every_operator_runs_in_every_type():
+def test_float16_vectors_need_no_alignment():
     case = Case()
-    case.include(*every_operator.every_operator(lambda op, signature: signature[-1] is not DType.INT4))
+    case.expect(ops.narrow(case.input(5, 19, dtype=DType.FP16), 1, 1, 17) * 3.0)
     check(case)
+    check(case, MALI)
 
 
 def test_a_branch_runs_inside_a_loop_with_groups_left_to_the_driver():

@@ -89,8 +89,17 @@ DEFINE_ACCESS(i32, int, vi)
 DEFINE_ACCESS(i64, long, vl)
 
 INLINE float load_one_f16(global const short *p) { return vload_half(0, (global const half *)p); }
-INLINE vf load_f16(global const short *p) { return WIDE(vload_half)(0, (global const half *)p); }
-INLINE void store_f16(global short *p, vf value) { JOIN(WIDE(vstore_half), _rte)(value, 0, (global half *)p); }
+
+/* By way of a private vector: PoCL 3.1 crashes on halves that are not aligned to a whole vector. */
+INLINE vf load_f16(global const short *p) {
+    const WIDE(short) bits = WIDE(vload)(0, p);
+    return WIDE(vload_half)(0, (const half *)&bits);
+}
+INLINE void store_f16(global short *p, vf value) {
+    WIDE(short) bits;
+    JOIN(WIDE(vstore_half), _rte)(value, 0, (half *)&bits);
+    WIDE(vstore)(bits, 0, p);
+}
 
 /* ---- Order ---- */
 
