@@ -9,7 +9,8 @@ import numpy as np
 
 from tosmith.bench.peers import installed_peers
 from tosmith.bench.profile import Profile, profile
-from tosmith.bench.timing import Timing, race
+from tosmith.bench.timing import Timing, count_to_fill, race
+from tosmith.deploy import is_remote
 from tosmith.engines.settings import Settings
 from tosmith.engines.tuning.samples import random_array
 from tosmith.errors import InputError
@@ -21,7 +22,10 @@ _OURS = "tosmith"
 
 @dataclass(frozen=True)
 class Benchmark:
-    """The sizes are the arena with all scratch memory, and the packed weights. The reference has neither."""
+    """The sizes are the arena with all scratch memory, and the packed weights. The reference has neither.
+
+    `hardware` describes a remote device, and is None for this machine.
+    """
 
     timing: Timing
     arena_bytes: int | None
@@ -29,6 +33,7 @@ class Benchmark:
     peers: dict[str, Timing]
     profile: Profile | None
     notes: list[str]
+    hardware: str | None = None
 
 
 def benchmark(
@@ -46,7 +51,8 @@ def benchmark(
     """Times whole calls, from NumPy arrays to NumPy arrays, on `inputs` or on seeded random ones.
 
     With `peers_on`, the model's source file, the other installed runtimes take turns with ours.
-    `choices` are the other keywords of `tosmith.compile`.
+    `choices` are the other keywords of `tosmith.compile`. With `device="ssh://…"` or `"adb://…"`, the
+    device times the model by its own clock, without the copying of files.
     """
     if warmup < 0 or (repetitions is not None and repetitions < 1):
         raise InputError(
@@ -55,6 +61,10 @@ def benchmark(
     if by_kernel and engine == "reference":
         raise InputError("the reference engine has no kernels to profile; use --engine cpu or opencl")
     feeds = inputs or random_inputs(model)
+    if is_remote(choices.get("device")):
+        if by_kernel or peers_on:
+            raise InputError("--profile, --trace and --peers work only on this machine; leave out --device")
+        return _on_device(model, feeds, warmup, repetitions, engine=engine, threads=threads, **choices)
     session = compile(model, engine, threads, **choices)
     notes: list[str] = []
     peers = (
@@ -68,6 +78,18 @@ def benchmark(
         else None
     )
     return Benchmark(timings.pop(_OURS), arena, weights, timings, kernels, notes)
+
+
+def _on_device(
+    model: Model, feeds: Mapping[str, Array], warmup: int, repetitions: int | None, **choices: Any
+) -> Benchmark:
+    from tosmith.deploy.remote.session import open_remote
+
+    with open_remote(model, **choices) as session:
+        count = repetitions or count_to_fill(min(session.time(feeds, warmup, 2).seconds))
+        timed = session.time(feeds, warmup, count)
+    timing = Timing.of(timed.seconds)
+    return Benchmark(timing, timed.arena_bytes, timed.weight_bytes, {}, None, [], session.hardware)
 
 
 def random_inputs(model: Model) -> dict[str, Array]:

@@ -55,5 +55,10 @@ def race(
 
 
 def _filling_count(call: Callable[[], object]) -> int:
-    once = min(_seconds(call) for _ in range(2))
-    return min(max(int(_SECONDS_EACH / once), _FEWEST_REPETITIONS), _MOST_REPETITIONS)
+    return count_to_fill(min(_seconds(call) for _ in range(2)))
+
+
+def count_to_fill(once: float) -> int:
+    """How many calls of `once` seconds take about a second."""
+    fitting = int(_SECONDS_EACH / once) if once else _MOST_REPETITIONS
+    return min(max(fitting, _FEWEST_REPETITIONS), _MOST_REPETITIONS)

@@ -39,6 +39,7 @@ def bench(
     Examples:
       tosmith bench net.onnx --threads 2 --peers
       tosmith bench net.tosa --profile --trace trace.json
+      tosmith bench net.tflite --device ssh://pi@board
     """
     from tosmith import data
     from tosmith.bench import benchmark, write_trace
@@ -69,6 +70,8 @@ def bench(
     if profile and result.profile:
         _show_profile(result.profile)
     _show(result, f"{execution.engine} engine, {console.counted(execution.threads, 'thread')}")
+    if result.hardware:
+        console.say(f"timed on {execution.device}: {result.hardware}")
 
 
 def _show(result: Benchmark, title: str) -> None:

@@ -150,7 +150,13 @@ class Execution:
         Literal["fp32", "fp16"], typer.Option("--precision", help="fp16 needs an OpenCL device that has it.")
     ] = "fp32"
     device: Annotated[
-        str | None, _option("--device", "DEVICE", "A number or part of a name from `tosmith devices`.")
+        str | None,
+        _option(
+            "--device",
+            "DEVICE",
+            "A number or part of a name from `tosmith devices`. "
+            "For run, bench and eval, also ssh://HOST or adb://SERIAL.",
+        ),
     ] = None
 
 

@@ -42,9 +42,10 @@ def run(
     Examples:
       tosmith run net.tosa --input x=x.npy -o results.npz
       tosmith run net.tflite --input cat.jpg --mean 127.5 --std 127.5 --labels labels.txt
+      tosmith run net.tflite --input x.npy --device adb://emulator-5554
     """
     from tosmith import data
-    from tosmith.model import Session
+    from tosmith.deploy import open_session
     from tosmith.model.pipeline import Pipeline, PipelineSession
     from tosmith.summary import statistics
 
@@ -61,7 +62,8 @@ def run(
     if isinstance(loaded, Pipeline):
         results = PipelineSession(loaded, **asdict(execution)).run(given.arrays)
     else:
-        results = Session(loaded, **asdict(execution)).run(given.arrays)
+        with open_session(loaded, **asdict(execution)) as session:
+            results = session.run(given.arrays)
 
     if write:
         console.note(*write(results))

@@ -41,6 +41,11 @@ class Settings:
         if not isinstance(self.threads, Integral) or not 1 <= self.threads <= _MOST_THREADS:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, and is {self.threads!r}")
         object.__setattr__(self, "threads", int(self.threads))
+        if isinstance(self.device, str) and "://" in self.device:
+            raise InputError(
+                f"the remote device {self.device!r} is only for run, bench, eval and sweep, on a whole model; "
+                "in Python, use tosmith.deploy.open_session"
+            )
         for field in fields(self)[2:]:
             name, value = field.name, getattr(self, field.name)
             if name in CHOICES and value not in CHOICES[name]:
