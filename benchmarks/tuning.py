@@ -4,7 +4,8 @@
 
 Each model is tuned into an empty record of its own. Then three sessions take turns: one tuned and two
 untuned. "gain" is the untuned time over the tuned, and "noise" is the same ratio for the untuned pair;
-each is the median over the turns. A model is SLOWER if it loses more than both 2% and the noise.
+each is the median over the turns. A model is SLOWER if it loses more turns than chance explains,
+and by more than both 2% and the noise.
 """
 
 import argparse
@@ -15,9 +16,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import tosmith
 from tosmith import bench
 from tosmith.bench.benchmark import random_inputs
+from tosmith.engines.tuning.racing import Score
 
 TURNS, TURN_SECONDS, LEAST_NOISE = 30, 0.05, 0.02
 
@@ -69,7 +73,8 @@ def main():
         untuned, tuned, again = race(sessions, random_inputs(model))
         gain, noise = ratio(untuned, tuned), ratio(untuned, again)
         gains.append(gain)
-        if 1 - gain > max(LEAST_NOISE, abs(1 - noise)):
+        loses = Score(np.array(untuned), np.array(tuned)).is_clear_loss
+        if loses and 1 - gain > max(LEAST_NOISE, abs(1 - noise)):
             slower.append(path.name)
         times = " | ".join(f"{1e3 * statistics.median(each):.3f}" for each in (untuned, tuned))
         counts = f"{len(report.kept)} | {report.candidates} | {report.seconds:.0f}"

@@ -121,3 +121,9 @@ def test_measuring_only_what_is_new_skips_recorded_kernels():
 def test_answers_may_differ_by_float_rounding_alone(got, want, same):
     dtype = np.int32 if isinstance(want[0], int) else np.float32
     assert agrees([np.array(got, dtype)], [np.array(want, dtype)], 1e-4) == same
+
+
+def test_winners_of_several_rounds_share_one_rebuild_and_the_best_stays():
+    engine = FakeEngine({"a": [10, 8, 5, 7]})
+    assert sizes(engine.search()) == {"a": 2}
+    assert [build["a"] for build in engine.builds] == [0, 0, 1, 2, 3, 2, 2]

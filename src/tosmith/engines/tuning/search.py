@@ -1,7 +1,7 @@
 """The search. Compiling takes most of its time, so each build tries a candidate for many kernels at once."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from tosmith.ir import Array, Origin
 _FIRST_TURNS, _SECOND_TURNS, _FINAL_TURNS = 5, 11, 25
 _TURN_SECONDS = 0.02
 _MOST_RUNS = 30  # in a turn
+_ROUNDS_AHEAD = 3  # from the first win until the holder is built again
 _COLDEST = 0.002  # the share of the model's time below which a kernel is left alone
 
 Batch = dict[str, Fields]  # a candidate for each of some kernels
@@ -66,7 +67,7 @@ class Search:
         self._wanted = untuned_whole.run()[0]
         self._run_seconds = float(untuned_whole.run()[1].sum())
         self._note_decisions(untuned_whole)
-        if self._affords_a_round(builds=2):
+        if self._affords_a_round():
             untuned = self._built(self._subject.by_kernel, {})
             start = self._built(self._subject.by_kernel, self.choices) if self.choices else untuned
             tuned = self._climb(start)
@@ -74,8 +75,8 @@ class Search:
                 self._drop_losers(untuned, tuned)
         self._judge_whole(untuned_whole)
 
-    def _affords_a_round(self, builds: int) -> bool:
-        affords = self._affords(builds, _FIRST_TURNS + _SECOND_TURNS)
+    def _affords_a_round(self) -> bool:
+        affords = self._affords(1, _FIRST_TURNS + _SECOND_TURNS)
         if not affords and not self.tried:
             self.notes.append(
                 f"a budget of {self._budget.seconds:g} s is too short to try anything: a build of this model"
@@ -85,18 +86,25 @@ class Search:
 
     def _climb(self, holder: Build) -> Build | None:
         """The build of the final choices, unless there was no time to make it."""
-        heat = self._heat(holder)
-        while (batch := self._next_batch(holder, heat)) and self._affords_a_round(builds=1):
-            self._tell(f"{self.tried.total()} candidates tried, {len(self._won())} ahead")
-            if not (winners := self._winners(holder, batch)):
-                continue
-            for key in winners:
-                self._choose(key, batch[key])
+        while self._challenge(holder):
             if not self._affords(1, 0):
                 return None
             holder = self._built(self._subject.by_kernel, self.choices)
-            heat = self._heat(holder)
         return holder
+
+    def _challenge(self, holder: Build) -> bool:
+        """Whether anything beat the holder. Winners gather for some rounds, which saves builds."""
+        heat = self._heat(holder)
+        leads: dict[str, float] = {}  # each winner's time, as a share of the holder's
+        rounds_left = _ROUNDS_AHEAD
+        while rounds_left and (batch := self._next_batch(holder, heat, leads)) and self._affords_a_round():
+            self._tell(f"{self.tried.total()} candidates tried, {len(self._won())} ahead")
+            for key, ratio in self._winners(holder, batch).items():
+                if ratio < leads.get(key, 1):
+                    leads[key] = ratio
+                    self._choose(key, batch[key])
+            rounds_left -= bool(leads)
+        return bool(leads)
 
     def _heat(self, build: Build) -> dict[str, float]:
         """The share of the time that each decision bears on."""
@@ -105,15 +113,19 @@ class Search:
         total = seconds.sum() or 1
         return {key: seconds[build.calls_of(d.origins)].sum() / total for key, d in build.decisions.items()}
 
-    def _next_batch(self, holder: Build, heat: Mapping[str, float]) -> Batch:
+    def _next_batch(self, holder: Build, heat: Mapping[str, float], leading: Collection[str]) -> Batch:
         """Decisions that bear on the same layer take turns, so that each change in time has one cause."""
         while self._suspects:
             if batch := {key: each for key, each in self._suspects.pop().items() if key in holder.decisions}:
                 return batch
         batch = {}
         taken: set[Origin] = set()
+        # Where a winner is not in the holder yet, only that decision's other candidates compare with it.
+        changed = {origin for key in leading for origin in holder.decisions[key].origins}
         for key in sorted(heat, key=lambda key: (self.tried[key], -heat[key])):
             origins = holder.decisions[key].origins
+            if key not in leading and not changed.isdisjoint(origins):
+                continue
             if (
                 heat[key] >= _COLDEST
                 and taken.isdisjoint(origins)
@@ -128,21 +140,23 @@ class Search:
             return []
         if key not in self._untried:
             decision = holder.decisions[key]
-            others = [fields_of(each) for each in decision.candidates() if each != decision.chosen]
+            others: list[Fields] = [
+                fields_of(each) for each in decision.candidates() if each != decision.chosen
+            ]
             done = self._stored.get(key, Entry()).tried % max(len(others), 1)
             self._untried[key] = others[done:] + others[:done]
         return self._untried[key]
 
-    def _winners(self, holder: Build, batch: Batch) -> list[str]:
+    def _winners(self, holder: Build, batch: Batch) -> dict[str, float]:
         if not (challenger := self._sound_build(batch)):
-            return []
+            return {}
         origins = {key: holder.decisions[key].origins for key in batch}
         first = Race(holder, challenger, _FIRST_TURNS, self._runs)
         leaders = [key for key in batch if first.score(origins[key]).is_promising]
         second = Race(holder, challenger, _SECOND_TURNS if leaders else 0, self._runs)
         self._count(batch)
         scores = {key: second.score(origins[key]) for key in leaders}
-        return [key for key, score in scores.items() if score.is_promising and score.is_clear_win]
+        return {key: each.ratio for key, each in scores.items() if each.is_promising and each.is_clear_win}
 
     def _sound_build(self, batch: Batch) -> Build | None:
         """A batch that fails is tried again in halves, until the fault is one candidate's."""

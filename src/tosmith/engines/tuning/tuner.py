@@ -75,8 +75,9 @@ def tune_graph(
         count = _store(record, stored, search, list(search.tried))
         note(f"tuning was interrupted; new choices kept in '{record.path}': {count}")
         raise
-    # Kernels that were never tried get an entry too, so that `measured` spends its budget on a model once.
-    _store(record, stored, search, list(search.decisions))
+    if only_new or search.tried or search.choices != choices_of(stored):
+        # Kernels that were not reached get an entry too, so that `measured` tunes a model only once.
+        _store(record, stored, search, list(search.decisions))
     return search
 
 
