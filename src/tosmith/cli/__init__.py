@@ -17,11 +17,13 @@ import typer
 
 from tosmith.cli import (
     bench,
+    bundle,
     check,
     console,
     convert,
     demo,
     devices,
+    eval,
     image,
     inspect,
     partition,
@@ -50,6 +52,8 @@ for _command in (
     verify.verify,
     bench.bench,
     tune.tune,
+    bundle.bundle,
+    eval.eval,
     devices.devices,
     quantize.quantize,
     check.check,

@@ -48,27 +48,24 @@ def compiler_name() -> str:
     return f"zig {version('ziglang')}"
 
 
+def run_zig(arguments: Sequence[str], folder: Path, libc_cache: Path | None = None) -> None:
+    """Zig keeps a copy of every object that it builds, so it gets a cache that lasts only for libc."""
+    with tempfile.TemporaryDirectory(prefix="tosmith-") as passing:
+        caches = {"ZIG_LOCAL_CACHE_DIR": passing, "ZIG_GLOBAL_CACHE_DIR": str(libc_cache or passing)}
+        done = subprocess.run(
+            [str(_zig()), *arguments],
+            cwd=folder, env={**os.environ, **caches}, capture_output=True, text=True, errors="replace",
+        )  # fmt: skip
+    if done.returncode:
+        raise ExecutionError(f"the C compiler failed with status {done.returncode}:\n{done.stderr[:2000]}")
+
+
 def compile_c(source: str, target: Target, flags: Sequence[str]) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="tosmith-") as folder:
             Path(folder, "model.c").write_text(source)
-            command = [
-                str(_zig()),
-                "cc",
-                "-target",
-                f"{target.architecture}-linux-gnu",
-                f"-mcpu={target.cpu}",
-            ]
-            # Zig would otherwise keep a copy of every object that it ever built.
-            environment = {**os.environ, "ZIG_LOCAL_CACHE_DIR": folder, "ZIG_GLOBAL_CACHE_DIR": folder}
-            done = subprocess.run(
-                [*command, *FLAGS, *flags, "model.c", "-o", "model.out"],
-                cwd=folder, env=environment, capture_output=True, text=True, errors="replace",
-            )  # fmt: skip
-            if done.returncode:
-                raise ExecutionError(
-                    f"the C compiler failed with status {done.returncode}:\n{done.stderr[:2000]}"
-                )
+            command = ["cc", "-target", f"{target.architecture}-linux-gnu", f"-mcpu={target.cpu}"]
+            run_zig([*command, *FLAGS, *flags, "model.c", "-o", "model.out"], Path(folder))
             return Path(folder, "model.out").read_bytes()
     except OSError as error:
         raise ExecutionError(f"cannot compile the model: {error}") from None

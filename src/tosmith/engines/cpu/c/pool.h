@@ -8,15 +8,16 @@ void *aligned_alloc(size_t, size_t);
 void free(void *);
 long syscall(long, ...);
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #define SYS_futex 202
+#elif defined(__arm__)
+#define SYS_futex 240
 #else
 #define SYS_futex 98
 #endif
 #define FUTEX_WAIT_PRIVATE 128
 #define FUTEX_WAKE_PRIVATE 129
 
-#define EXPORT __attribute__((visibility("default")))
 #define SPINS_BEFORE_SLEEP 8000 /* some hundreds of microseconds */
 
 typedef struct session session;
@@ -69,28 +70,45 @@ static void wake_workers(session *s, int state) {
 static void end_session(session *s, int threads) {
     wake_workers(s, CLOSED);
     for (int k = 1; k < threads; k++) pthread_join(s->workers[k].thread, NULL);
-    free(s);
 }
 
-EXPORT void tosmith_close(session *s) { end_session(s, s->team.size); }
+#define SESSION_BYTES(threads) (256 + (size_t)(threads) * 128)
+_Static_assert(sizeof(session) <= 256 && sizeof(worker) <= 64 && sizeof(hand) == 64, "SESSION_BYTES is too few");
 
-/* Null if the threads cannot be had. */
-EXPORT session *tosmith_open(const char *weights, char *arena, int threads) {
+/* In SESSION_BYTES at s, which is a multiple of 64. Returns whether the threads could be had. */
+static int start_session(session *s, const char *weights, char *arena, int threads) {
     if (!SHARES_WORK) threads = 1;
-    const size_t head = (sizeof(session) + (size_t)threads * sizeof(worker) + 63) / 64 * 64;
-    session *s = aligned_alloc(64, head + (size_t)threads * sizeof(hand));
-    if (!s) return NULL;
-    *s = (session){.team = {.weights = weights, .arena = arena, .size = threads, .hands = (hand *)((char *)s + head)}};
-    for (int k = 0; k < threads; k++) s->team.hands[k] = (hand){0};
+    hand *hands = (hand *)((char *)s + SESSION_BYTES(threads)) - threads;
+    *s = (session){.team = {.weights = weights, .arena = arena, .size = threads, .hands = hands}};
+    for (int k = 0; k < threads; k++) hands[k] = (hand){0};
     for (int k = 1; k < threads; k++) {
         s->workers[k] = (worker){.session = s, .index = k};
         if (pthread_create(&s->workers[k].thread, NULL, work, &s->workers[k])) {
             end_session(s, k);
-            return NULL;
+            return 0;
         }
     }
-    return s;
+    return 1;
 }
+
+#ifdef BUNDLED /* the caller gives the memory, and the bundle has names of its own */
+#define EXPORT static
+#else
+#define EXPORT __attribute__((visibility("default")))
+
+EXPORT void tosmith_close(session *s) {
+    end_session(s, s->team.size);
+    free(s);
+}
+
+/* Null if the threads cannot be had. */
+EXPORT session *tosmith_open(const char *weights, char *arena, int threads) {
+    session *s = aligned_alloc(64, SESSION_BYTES(threads));
+    if (s && start_session(s, weights, arena, threads)) return s;
+    free(s);
+    return NULL;
+}
+#endif
 
 /* Returns 0, or the number of a loop that did not end. */
 EXPORT int tosmith_run(session *s, void *const *slots) {

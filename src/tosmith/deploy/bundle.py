@@ -1,0 +1,145 @@
+"""A model as a folder of C, with a library and a runner that need no Python.
+
+    run [--threads N] [--warmup N] [--repetitions N] [--json] IN.npy… OUT.npy…
+    run [the same] [--keep-state] --list FILE
+
+The paths are the model's inputs and then its outputs, in order, in the dtypes and shapes of `Model.inputs`
+and `Model.outputs`. (Floats for a quantized input are refused.) FILE has one sample's paths on each line,
+with tabs between. Every run starts from the model's initial state; with --keep-state, each line starts from
+the state that the last one left. The warm-up (0 runs) comes once, and the repetitions (1) for each sample.
+
+--json prints {"threads", "warmup", "repetitions", "samples", "memory_bytes", "weight_bytes", "open_ms",
+"times_ms": [each timed run]}. A failure prints "error: …" on standard error; its status is 1, or 2 for usage.
+"""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tosmith.deploy.building import build
+from tosmith.deploy.cpu_kernels import cpu_kernels
+from tosmith.deploy.csource import filled
+from tosmith.deploy.folders import FORMAT, MANIFEST, written_whole
+from tosmith.deploy.interface import Interface
+from tosmith.deploy.processors import Triple, triple_named
+from tosmith.engines.settings import Settings
+from tosmith.errors import InputError
+from tosmith.model import Model
+
+_NDK = "$NDK/toolchains/llvm/prebuilt/linux-x86_64/bin"
+_NDK_COMMAND = f"make CC={_NDK}/aarch64-linux-android24-clang AR={_NDK}/llvm-ar"
+_MOST_32_BIT_BYTES = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    triple: str
+    cpu: str
+    engine: str
+    files: tuple[str, ...]
+    memory_bytes: int  # that the caller gives, for the chosen threads
+    weight_bytes: int
+    notes: tuple[str, ...]
+
+
+def write_bundle(
+    model: Model,
+    folder: str | os.PathLike[str],
+    triple: str,
+    cpu: str | None = None,
+    *,
+    name: str = "model",
+    gpu: str | None = None,
+    **choices: Any,
+) -> Bundle:
+    """`choices` are the keywords of `tosmith.compile`; `threads` is only the runner's default.
+
+    `name` begins the names of the files and of everything in the header. `gpu` is the family of devices that
+    OpenCL kernels are written for.
+    """
+    settings, system = Settings(**choices), triple_named(triple)
+    _check(model, settings, name, cpu, gpu)
+    on_cpu = settings.engine == "cpu"
+    cpu = cpu or (system.default if on_cpu else list(system.instruction_sets)[-1])
+    processor = system.processor(cpu)
+    with written_whole(Path(folder)) as draft:
+        if on_cpu:
+            kernels = cpu_kernels(model._graph, settings, processor.target, name)
+        else:
+            from tosmith.deploy.opencl_kernels import opencl_kernels
+
+            kernels = opencl_kernels(model._graph, settings, gpu or "other", name)
+        interface = Interface(model, kernels, name)
+        memory_bytes, weight_bytes = interface.memory_bytes(settings.threads), len(interface.weights)
+        _check_size(system, memory_bytes, weight_bytes)
+        built_for = f"{triple}, with " + (f"--cpu {cpu}" if on_cpu else f"OpenCL for --gpu {gpu or 'other'}")
+        making = {
+            "built_for": built_for,
+            "command": _NDK_COMMAND if system.is_android else "make CC=gcc",
+            "kernel_flags": processor.flags,
+            "libraries": "-lm" if on_cpu else "-ldl",
+        }
+        texts = {
+            f"{name}.h": interface.header(built_for),
+            f"{name}.c": interface.functions(system, cpu),
+            f"{name}_kernels.c": kernels.source,
+            **kernels.other_files,
+            "run_model.h": interface.runner_table(settings.threads),
+            **{
+                file: filled(file, name, **making) for file in ("run.c", "run_npy.h", "Makefile", "README.md")
+            },
+        }
+        for file, text in texts.items():
+            (draft / file).write_text(text)
+        (draft / f"{name}_weights.bin").write_bytes(interface.weights)
+        if on_cpu or not system.is_android:
+            build(draft, name, system, processor.target.cpu, is_static=on_cpu)
+        files = tuple(sorted(path.name for path in draft.iterdir()))
+        (draft / MANIFEST).write_text(
+            json.dumps({**FORMAT, "files": sorted({*files, "run", f"lib{name}.a"})})
+        )
+    notes = _notes(system, cpu, on_cpu)
+    return Bundle(Path(folder), triple, cpu, settings.engine, files, memory_bytes, weight_bytes, notes)
+
+
+def _check(model: Model, settings: Settings, name: str, cpu: str | None, gpu: str | None) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"a bundle is made of what tosmith.load returns, not a {type(model).__name__}")
+    if not re.fullmatch("[a-z][a-z0-9_]{0,39}", name) or re.match("run($|_)", name):
+        raise InputError(
+            "--name must be up to 40 small letters, digits and underscores, beginning with a letter and not "
+            f"with the word 'run', and is {name!r}"
+        )
+    if settings.engine == "reference":
+        raise InputError("the reference engine needs Python; bundle --engine cpu or --engine opencl")
+    if settings.tuner == "measured":
+        raise InputError("--tuner measured would time this machine and not the board; use --tuner static")
+    if settings.device is not None:
+        raise InputError("a bundle finds its OpenCL device on the board; give that device's family as --gpu")
+    if gpu and settings.engine != "opencl":
+        raise InputError(f"--gpu {gpu} needs --engine opencl")
+    if cpu and settings.engine != "cpu":
+        raise InputError(f"--cpu {cpu} needs --engine cpu")
+
+
+def _check_size(system: Triple, memory_bytes: int, weight_bytes: int) -> None:
+    """Code reaches its constants by 32-bit distances on every processor."""
+    if weight_bytes > _MOST_32_BIT_BYTES:
+        raise InputError(f"a bundle holds under 2 GiB of weights, and the model has {weight_bytes:,} bytes")
+    if system.architecture == "arm" and memory_bytes + weight_bytes > _MOST_32_BIT_BYTES:
+        raise InputError(
+            f"the model needs {memory_bytes + weight_bytes:,} bytes, and {system.name} addresses 2 GiB; "
+            "use smaller shapes, or aarch64-linux"
+        )
+
+
+def _notes(system: Triple, cpu: str, on_cpu: bool) -> tuple[str, ...]:
+    if system.is_android and not on_cpu:
+        return (f"loading Android's OpenCL driver needs the NDK, so build the runner with: {_NDK_COMMAND}",)
+    if system.architecture == "arm" and cpu != "vfp":
+        return ("ARMv7's NEON takes floats below 1.2e-38 for zero; --cpu vfp keeps them, and is slower",)
+    return ()

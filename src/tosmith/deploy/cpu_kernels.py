@@ -1,0 +1,30 @@
+"""The cpu engine's part of a bundle."""
+
+from tosmith.deploy.csource import Kernels, filled, string
+from tosmith.engines.cpu.program import generate
+from tosmith.engines.cpu.target import Target
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.memory import aligned
+from tosmith.engines.settings import Settings
+from tosmith.ir import Graph, Origin
+from tosmith.ir.operators.control import MOST_ITERATIONS
+
+_SESSION_BYTES, _WORKER_BYTES = 256, 128  # pool.h's SESSION_BYTES
+
+
+def endless(loop: Origin) -> str:
+    return string(f"{loop}: the loop has not ended after {MOST_ITERATIONS:,} iterations")
+
+
+def cpu_kernels(graph: Graph, settings: Settings, target: Target, name: str) -> Kernels:
+    program = generate(schedule(graph, target.machine, settings.conv), target)
+    fixed, each = aligned(program.arena_size) + _SESSION_BYTES, program.scratch_size + _WORKER_BYTES
+    source = filled(
+        "cpu_kernels.c",
+        name,
+        program=program.source,
+        failures=", ".join(["NULL", *map(endless, program.loops)]),
+        fixed=fixed,
+        each=each,
+    )
+    return Kernels(source, program.weights.tobytes(), fixed, each)

@@ -1,0 +1,30 @@
+"""Pieces of the C that a bundle is made of."""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+from string import Template
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """An engine's part of a bundle: C that defines the three functions that c/model.c declares."""
+
+    source: str
+    weights: bytes
+    memory_bytes: int
+    bytes_per_thread: int = 0
+    device_bytes: int = 0
+    other_files: dict[str, str] = field(default_factory=dict)
+
+
+def filled(template: str, name: str, **values: object) -> str:
+    """A file of c/, with the bundle's `name` for $name and $NAME."""
+    text = files(__package__).joinpath("c", template).read_text()
+    return Template(text).substitute(values, name=name, NAME=name.upper())
+
+
+def string(text: str) -> str:
+    """A C literal of the user's text. Question marks could make trigraphs."""
+    plain = set(range(32, 127)) - set(b'"\\?')
+    data = text.encode(errors="backslashreplace")
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data) + '"'

@@ -1,0 +1,140 @@
+"""The C around an engine's kernels: the header, its functions, the weights and the runner."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from tosmith.deploy.csource import Kernels, filled
+from tosmith.deploy.processors import Triple
+from tosmith.deploy.tensors import Tensor, tensors_of
+from tosmith.engines.schedule.memory import ALIGNMENT, aligned
+from tosmith.model import Model
+
+_AVX, _AVX512 = 0x06, 0xE6  # registers that the system must save
+# CPUID's leaf, subleaf, register and bit
+_X86_BITS = {
+    "avx": (1, 0, "c", 28, _AVX),
+    "f16c": (1, 0, "c", 29, _AVX),
+    "fma": (1, 0, "c", 12, _AVX),
+    "movbe": (1, 0, "c", 22, 0),
+    "avx2": (7, 0, "b", 5, _AVX),
+    "bmi1": (7, 0, "b", 3, 0),
+    "bmi2": (7, 0, "b", 8, 0),
+    "avx_vnni": (7, 1, "a", 4, _AVX),
+    "avx512f": (7, 0, "b", 16, _AVX512),
+    "avx512dq": (7, 0, "b", 17, _AVX512),
+    "avx512cd": (7, 0, "b", 28, _AVX512),
+    "avx512bw": (7, 0, "b", 30, _AVX512),
+    "avx512vl": (7, 0, "b", 31, _AVX512),
+    "avx512_vnni": (7, 0, "c", 11, _AVX512),
+}
+_HWCAP_BITS = {
+    "aarch64": {"atomics": 8, "asimdhp": 10, "asimdrdm": 12, "lrcpc": 15, "asimddp": 20},
+    "arm": {"neon": 12, "vfpv4": 16, "idiva": 17},
+}
+
+
+def _checks(architecture: str, needs: Collection[str]) -> list[str]:
+    def has(feature: str) -> str:
+        if architecture == "x86_64":
+            return "x86_has({}, {}, {!r}, {}, {:#x})".format(*_X86_BITS[feature])
+        return f"(getauxval(AT_HWCAP) >> {_HWCAP_BITS[architecture][feature]} & 1)"
+
+    return [f'if (!{has(feature)}) return "{feature}";' for feature in sorted(needs)]
+
+
+def _indented(lines: list[str]) -> str:
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _padded(data: bytes) -> bytes:
+    return data.ljust(aligned(len(data)), b"\0")
+
+
+def embedded(symbol: str, file: str) -> str:
+    """C for a file's bytes and a zero after them. An assembler takes megabytes faster than a compiler."""
+    lines = [".pushsection .rodata", f".balign {ALIGNMENT}", f"{symbol}:", f'.incbin \\"{file}\\"', ".byte 0"]
+    text = "".join(f'\n        "{line}\\n"' for line in [*lines, ".popsection"])
+    return f'__asm__({text.lstrip()});\nextern const char {symbol}[] __attribute__((visibility("hidden")));'
+
+
+class Interface:
+    """The caller's memory holds two copies of the state, then converted tensors, then the engine's part."""
+
+    def __init__(self, model: Model, kernels: Kernels, name: str) -> None:
+        graph = model._legal
+        self._name, self._kernels = name, kernels
+        self._inputs = tensors_of("input", model.inputs, {k: x.type for k, x in graph.inputs.items()})
+        self._outputs = tensors_of("output", model.outputs, {k: y.type for k, y in graph.outputs.items()})
+        self._state = [_padded(np.asarray(each.initial).tobytes()) for each in graph.variables.values()]
+        self._state_bytes = sum(map(len, self._state))
+        self.weights = b"".join([_padded(kernels.weights), *self._state])
+        self._copies: dict[str, str] = {}
+        self._engine_at = 2 * self._state_bytes
+        for tensor in (*self._inputs, *self._outputs):
+            if tensor.carrier and tensor.needs_copy:
+                self._copies[tensor.parameter] = f"memory + {self._engine_at}"
+                self._engine_at += aligned(tensor.carrier.nbytes)
+
+    def memory_bytes(self, threads: int) -> int:
+        kernels = self._kernels
+        return ALIGNMENT + self._engine_at + kernels.memory_bytes + threads * kernels.bytes_per_thread
+
+    @property
+    def _parameters(self) -> str:
+        tensors = (tensor.declaration for tensor in (*self._inputs, *self._outputs))
+        return ", ".join([f"{self._name}_session *session", *tensors])
+
+    def header(self, built_for: str) -> str:
+        return filled(
+            "model.h",
+            self._name,
+            built_for=built_for,
+            tensors="\n\n".join(tensor.macros(self._name) for tensor in (*self._inputs, *self._outputs)),
+            fixed=self.memory_bytes(0),
+            each=self._kernels.bytes_per_thread,
+            weight_bytes=len(self.weights),
+            state_bytes=self._state_bytes,
+            parameters=self._parameters,
+        )
+
+    def functions(self, triple: Triple, cpu: str) -> str:
+        slots = [*self._slots(self._inputs, "session->turn"), *self._slots(self._outputs, "!session->turn")]
+        return filled(
+            "model.c",
+            self._name,
+            weights=embedded(f"{self._name}_weights", f"{self._name}_weights.bin"),
+            engine_at=self._engine_at,
+            checks=_indented(_checks(triple.architecture, triple.processor(cpu).target.needs)),
+            cpu=cpu,
+            safest=list(triple.instruction_sets)[-1],
+            parameters=self._parameters,
+            before=self._conversions(self._inputs),
+            slots=", ".join([*slots, "NULL"]),
+            after=self._conversions(self._outputs),
+        )
+
+    def runner_table(self, threads: int) -> str:
+        tensors = [*self._inputs, *self._outputs]
+        return filled(
+            "run_model.h",
+            self._name,
+            inputs=len(self._inputs),
+            outputs=len(self._outputs),
+            threads=threads,
+            device_bytes=self._kernels.device_bytes,
+            rows="\n".join(tensor.row() for tensor in tensors),
+            arguments="".join(f", tensors[{k}].data" for k in range(len(tensors))),
+        )
+
+    def _slots(self, tensors: list[Tensor], turn: str) -> list[str]:
+        slots = [self._copies.get(t.parameter, f"(void *){t.parameter}") for t in tensors if t.carrier]
+        offset = 0
+        for variable in self._state:
+            slots.append(f"memory + {turn} * {self._state_bytes} + {offset}")
+            offset += len(variable)
+        return slots
+
+    def _conversions(self, tensors: list[Tensor]) -> str:
+        copied = [tensor for tensor in tensors if tensor.needs_copy]
+        return _indented([line for t in copied for line in t.conversion(self._copies[t.parameter])])

@@ -1,0 +1,116 @@
+"""A model's inputs and outputs in C: declared in the source's types, and converted to those of TOSA."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+
+from tosmith.deploy.csource import string
+from tosmith.engines.rendering.code import comment
+from tosmith.errors import InputError
+from tosmith.ir import DType, TensorSpec, TensorType, format_shape
+
+_FLOATS = {DType.FP32: "float", DType.FP64: "double"}
+
+
+def c_type(dtype: DType) -> str:
+    """Bools and narrow floats are given as their bits."""
+    if dtype in _FLOATS:
+        return _FLOATS[dtype]
+    return f"{'' if dtype.numpy.kind == 'i' else 'u'}int{8 * dtype.numpy.itemsize}_t"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    parameter: str  # its name in C
+    label: str  # and in the model
+    spec: TensorSpec
+    carrier: TensorType | None  # None where it has no elements
+    is_input: bool
+
+    @property
+    def dtype(self) -> DType:
+        return DType.of(self.spec.dtype)
+
+    @property
+    def count(self) -> int:
+        return prod(self.spec.shape)
+
+    @property
+    def title(self) -> str:
+        return f"{'input' if self.is_input else 'output'} {self.label!r}"
+
+    @property
+    def declaration(self) -> str:
+        return f"{'const ' * self.is_input}{c_type(self.dtype)} *{self.parameter}"
+
+    @property
+    def needs_copy(self) -> bool:
+        """Unsigned integers keep their bits."""
+        if self.carrier is None:
+            return False
+        ours, theirs = self.dtype, self.carrier.dtype
+        if ours is DType.BOOL or theirs is DType.INT48:
+            return self.is_input or ours.numpy != theirs.numpy
+        return ours is not theirs and not (ours.is_integer and theirs.is_integer and ours.bits == theirs.bits)
+
+    def conversion(self, copy: str) -> list[str]:
+        """Statements that fill the `copy` of an input, or empty that of an output."""
+        assert self.carrier
+        ours, theirs = self.dtype, self.carrier.dtype
+        if not all(dtype in _FLOATS or dtype.numpy.kind in "biu" for dtype in (ours, theirs)):
+            raise InputError(
+                f"{self.title} is {ours} and TOSA carries it as {theirs}, which a bundle cannot convert; "
+                "cut the model with --start-at or --end-at"
+            )
+        loop = f"for (size_t k = 0; k < {self.count}; k++)"
+        given, carried = f"{self.parameter}[k]", f"(({c_type(theirs)} *)({copy}))[k]"
+        if not self.is_input:
+            return [f"{loop} {given} = ({c_type(ours)}){carried};"]
+        if ours is DType.BOOL:
+            return [f"{loop} {carried} = {given} != 0;"]
+        copying = f"{loop} {carried} = ({c_type(theirs)}){given};"
+        if not ours.is_integer or ours.bits <= theirs.bits:
+            return [copying]
+        outside, shown = f"{given} > {theirs.highest}", f"(unsigned long long){given}"
+        if not ours.is_unsigned:
+            outside, shown = f"{given} < {theirs.lowest}LL || {outside}", f"(long long){given}"
+        message = f"%s holds %ll{'u' if ours.is_unsigned else 'd'}, and TOSA carries it as {theirs}"
+        refusal = f'        return FAIL("{message}", {string(self.title[:300])}, {shown});'
+        return [loop, f"    if ({outside})", refusal, copying]
+
+    def macros(self, name: str) -> str:
+        facts = {
+            "NAME": string(self.label),
+            "TYPE": c_type(self.dtype),
+            "RANK": len(self.spec.shape),
+            "SHAPE": _braces(self.spec.shape or (1,)),
+            "ELEMENTS": self.count,
+        }
+        if quantization := self.spec.quantization:
+            scales = [f"{scale:#.9g}f" for scale in quantization.scale]
+            points = quantization.zero_point
+            if len(scales) == 1:
+                facts |= {"SCALE": scales[0], "ZERO_POINT": f"({points[0]})"}
+            else:
+                facts |= {"AXIS": quantization.axis, "SCALES": _braces(tuple(scales))}
+                facts |= {"ZERO_POINTS": _braces(points)}
+        head = comment(f"{self.dtype}{format_shape(self.spec.shape)}, {self.title}")
+        stem = f"{name}_{self.parameter}".upper()
+        return "\n".join([head, *(f"#define {stem}_{fact} {value}" for fact, value in facts.items())])
+
+    def row(self) -> str:
+        """Its entry in the runner's table."""
+        shape = ", ".join(map(str, self.spec.shape)) + "," * (len(self.spec.shape) == 1)
+        texts = map(string, (self.title, str(self.dtype), self.spec.dtype.str, f"({shape})"))
+        return f"    {{{', '.join(texts)}, {self.count * self.spec.dtype.itemsize}, NULL}},"
+
+
+def _braces(items: tuple[object, ...]) -> str:
+    return "{" + ", ".join(map(str, items)) + "}"
+
+
+def tensors_of(side: str, specs: Mapping[str, TensorSpec], types: Mapping[str, TensorType]) -> list[Tensor]:
+    return [
+        Tensor(f"{side}{k}", label, spec, types.get(label), side == "input")
+        for k, (label, spec) in enumerate(specs.items())
+    ]
