@@ -8,12 +8,14 @@ the others are scored. Each FACE is a picture that a face fills; random crops of
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import tosmith
+from tosmith.evaluate import disagreements, evaluate, open_dataset
 from tosmith.quantize import PictureOptions, quantize, read_samples
 
 SETTINGS = [
@@ -40,14 +42,20 @@ def quantized_forms(model, calibration):
 
 
 def classifier(model, folder):
-    samples = list(read_samples(folder, model, PictureOptions((127.5,), (127.5,), crop=0.875)))
-    classes = np.array([k for k in range(len(samples)) if k % 10])
-    scored = [samples[k] for k in classes]
-    exact = first_outputs(model, scored).argmax(1)
-    print(f"top-1 {np.mean(exact == classes):.1%} on {len(scored)} pictures: float")
-    for label, quantized in quantized_forms(model, samples[::10]):
-        guesses = first_outputs(quantized, scored).argmax(1)
-        print(f"top-1 {np.mean(guesses == classes):.1%}, {np.mean(guesses == exact):.1%} as float: {label}")
+    pictures = PictureOptions((127.5,), (127.5,), crop=0.875)
+    samples = read_samples(folder, model, pictures)
+    calibration = [sample for k, sample in enumerate(samples) if not k % 10]
+    lines = [f"{path.relative_to(folder)} {k}\n" for k, path in enumerate(samples.files) if k % 10]
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = Path(scratch, "truth.txt")
+        truth.write_text("".join(lines), encoding="utf-8")
+        scored = open_dataset(folder, model.inputs, truth, pictures)
+    exact = evaluate(tosmith.compile(model), scored)
+    print(f"top-1 {exact.top1:.1%} on {exact.count} pictures: float")
+    for label, quantized in quantized_forms(model, calibration):
+        score = evaluate(tosmith.compile(quantized), scored)
+        same = 1 - len(disagreements(score, exact)) / score.count
+        print(f"top-1 {score.top1:.1%}, {same:.1%} as float: {label}")
 
 
 def face(pictures, size, rng):

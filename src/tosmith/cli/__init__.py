@@ -31,6 +31,7 @@ from tosmith.cli import (
     repair,
     run,
     scenario,
+    sweep,
     tune,
     verify,
 )
@@ -52,6 +53,7 @@ for _command in (
     verify.verify,
     bench.bench,
     tune.tune,
+    sweep.sweep,
     bundle.bundle,
     eval.eval,
     devices.devices,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tosmith.data.labels import IMAGENET_CLASSES
 from tosmith.errors import InputError
-from tosmith.evaluate.dataset import Numbering
+from tosmith.evaluate.dataset import Dataset, Numbering
 from tosmith.ir import TensorSpec
 
 
@@ -61,3 +61,16 @@ def class_offset(numbering: Numbering, classes: int, chosen: int | None) -> int:
             f"from {-offset} to {classes - 1 - offset}; {remedy}"
         )
     return offset
+
+
+def class_names(dataset: Dataset, classes: int, offset: int) -> dict[int, str]:
+    """By the data set's numbers. Either the model or its labels may lack ImageNet's background class."""
+    names = {-1: "background"} if (classes, offset) == (IMAGENET_CLASSES + 1, 1) else {}
+    if dataset.labels or not dataset.model_labels:
+        return names | dict(dataset.labels)
+    count = max(dataset.model_labels) + 1
+    if count != classes and {count, classes} != {IMAGENET_CLASSES, IMAGENET_CLASSES + 1}:
+        raise InputError(
+            f"--labels has {count:,} labels, and must have one for each of the model's {classes:,} classes"
+        )
+    return names | {k + classes - count - offset: name for k, name in dataset.model_labels.items()}

@@ -52,7 +52,6 @@ def from_archive(path: Path, specs: Mapping[str, TensorSpec], limit: int | None)
         read=read,
         batch=batches.pop(),
         numbering=numbering,
-        labels={},
         preprocessing={"steps": steps},
         files=[path],
         notes=[f"the samples are {', '.join(steps)}"] if steps else [],

@@ -1,7 +1,7 @@
 """Samples with their true classes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,12 @@ class Dataset:
     read: Callable[[], Iterator[dict[str, Array] | FileError]]
     batch: int  # the samples in one run, to be joined on the first axis
     numbering: Numbering
-    labels: Mapping[int, str]
     preprocessing: Mapping[str, Any]
     files: Sequence[Path]
     notes: Sequence[str]
     unlisted: Sequence[str] = ()  # pictures that have no class
+    labels: Mapping[int, str] = field(default_factory=dict)  # by the data set's numbers
+    model_labels: Mapping[int, str] = field(default_factory=dict)  # by the order of the model's scores
 
     def __len__(self) -> int:
         return len(self.names)

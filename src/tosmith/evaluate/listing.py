@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from tosmith.data.labels import read_text
 from tosmith.data.samples import PICTURE_SUFFIXES, visible_files
@@ -24,6 +25,13 @@ class Listing:
     notes: list[str]
     unlisted: list[str]
     labels: dict[int, str] = field(default_factory=dict)
+
+
+class _Classes(NamedTuple):
+    numbers: dict[str, int]  # by folder
+    numbering: Numbering
+    labels: dict[int, str]
+    how: str
 
 
 def by_truth_file(folder: Path, path: Path, limit: int | None) -> Listing:
@@ -67,39 +75,42 @@ def by_folder(folder: Path, labels: Mapping[int, str], limit: int | None) -> Lis
             f"'{folder}' has no subfolders of pictures; give each class a folder, "
             "or list the pictures' classes with --truth FILE"
         )
-    numbers, how, is_sorted = _class_numbers(list(members), labels)
+    numbers, numbering, names, how = _classes(list(members), labels)
     in_turns = [name for turn in zip_longest(*members.values()) for name in turn if name]
     truths = {name: numbers[name.partition("/")[0]] for name in sorted(in_turns[:limit])}
-    numbering = Numbering(min(numbers.values()), max(numbers.values()))
-    if is_sorted:
-        remedy = "name the folders by class number, or give the model's class names with --labels FILE"
-        numbering = Numbering(0, len(numbers) - 1, len(numbers), f"'{folder}', by its subfolders,", remedy)
     notes = [
         f"classes are numbered by {how}",
         *_left_out("pictures outside the classes' folders", loose),
         *_left_out("files that are not named as pictures", [name for name in found if not _is_picture(name)]),
     ]
-    return Listing(truths, numbering, notes, loose, {number: name for name, number in numbers.items()})
+    return Listing(truths, numbering, notes, loose, names)
 
 
-def _class_numbers(folders: list[str], labels: Mapping[int, str]) -> tuple[dict[str, int], str, bool]:
-    """The numbers, how they were found, and whether that is by order alone."""
+def _classes(folders: list[str], labels: Mapping[int, str]) -> _Classes:
     matches = _label_matches(folders, labels)
-    is_numeric = all(re.fullmatch("[0-9]{1,9}", name) for name in folders)
-    if labels and all(len(found) == 1 for found in matches.values()):
-        return {name: min(found) for name, found in matches.items()}, "the folders' names in --labels", False
-    if is_numeric:
-        return {name: int(name) for name in folders}, "the numbers that name the folders", False
+    if all(len(found) == 1 for found in matches.values()):
+        numbers = {name: min(found) for name, found in matches.items()}
+        numbering = Numbering(min(numbers.values()), max(numbers.values()), max(labels) + 1, "--labels")
+        return _Classes(numbers, numbering, dict(labels), "the folders' names in --labels")
+    if all(re.fullmatch("[0-9]{1,9}", name) for name in folders):
+        numbers = {name: int(name) for name in folders}
+        numbering = Numbering(min(numbers.values()), max(numbers.values()))
+        return _Classes(numbers, numbering, {}, "the numbers that name the folders")
     # ImageNet's classes are in the order of their synset ids, which most label files leave out.
     are_unnamed_synsets = all(map(_SYNSET.fullmatch, folders)) and not any(matches.values())
     if labels and not are_unnamed_synsets:
         faulty = [name for name, found in matches.items() if len(found) != 1]
         raise InputError(
-            f"each folder must match one line of --labels, and {faulty[0]!r} matches {len(matches[faulty[0]])}; "
-            f"rename {some(faulty)}, or name all the folders by class number"
+            f"each folder must match one line of --labels, and {faulty[0]!r} matches "
+            f"{len(matches[faulty[0]])}; rename {some(faulty)}, or name all the folders by class number"
         )
-    how = f"the sorted order of the folders' names, from {folders[0]!r} (0) to {folders[-1]!r} ({len(folders) - 1})"
-    return {name: k for k, name in enumerate(folders)}, how, True
+    remedy = "name the folders by class number, or list their names in the model's order with --labels FILE"
+    return _Classes(
+        {name: k for k, name in enumerate(folders)},
+        Numbering(0, len(folders) - 1, len(folders), "the data set, by its folders,", remedy),
+        {} if labels else dict(enumerate(folders)),
+        f"the sorted order of the folders' names, from {folders[0]!r} (0) to {folders[-1]!r}",
+    )
 
 
 def _label_matches(folders: list[str], labels: Mapping[int, str]) -> dict[str, set[int]]:

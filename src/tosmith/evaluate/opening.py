@@ -47,7 +47,4 @@ def open_dataset(
         dataset = from_archive(path, model_inputs, limit)
     if labels is None:
         return dataset
-    numbering = dataset.numbering
-    if numbering.count is None and max(names) >= numbering.highest:
-        numbering = replace(numbering, count=max(names) + 1, counted_from=f"'{labels}'")
-    return replace(dataset, labels=names, numbering=numbering, files=[*dataset.files, Path(labels)])
+    return replace(dataset, model_labels=names, files=[*dataset.files, Path(labels)])

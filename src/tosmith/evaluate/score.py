@@ -34,7 +34,9 @@ class Score:
     unreadable: list[Unreadable]
     preprocessing: Mapping[str, Any]
     output: str
+    classes: int  # the scores in that output
     label_offset: int  # the position of the data set's class 0 in the output
+    labels: Mapping[int, str]
     notes: list[str]
 
     @property

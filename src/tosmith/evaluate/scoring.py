@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tosmith.errors import Caution, FileError
-from tosmith.evaluate.alignment import class_count, class_offset, scores_output
+from tosmith.evaluate.alignment import class_count, class_names, class_offset, scores_output
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.score import Prediction, Score, Unreadable
 from tosmith.ir import Array, TensorSpec
@@ -36,6 +36,7 @@ def evaluate(
     name = scores_output(session.outputs, dataset.batch, dataset.numbering, output)
     classes = class_count(session.outputs[name], dataset.batch)
     offset = class_offset(dataset.numbering, classes, label_offset)
+    labels = class_names(dataset, classes, offset)
     predictions: list[Prediction] = []
     unreadable: list[Unreadable] = []
     waiting: deque[int] = deque()  # a remote session reads ahead of its answers
@@ -61,10 +62,10 @@ def evaluate(
             progress(len(predictions) + len(unreadable))
     if not predictions:
         raise FileError(f"no sample can be read; for one, {unreadable[0].reason}")
-    score = Score(predictions, unreadable, dataset.preprocessing, name, offset, [])
+    score = Score(predictions, unreadable, dataset.preprocessing, name, classes, offset, labels, [])
     if len(session.outputs) > 1:
         score.notes.append(f"the scores are output {name!r}")
-    score.notes.extend(_notes(score, classes))
+    score.notes.extend(_notes(score))
     return score
 
 
@@ -80,7 +81,9 @@ def _batches(samples: Iterable[_Arrays], size: int) -> Iterator[_Arrays]:
 
 
 def _results(session: Runs, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
-    if run_many := getattr(session, "run_many", None):
+    """`run_many` carries state from one feed to the next, so it serves only a model that has none."""
+    run_many = getattr(session, "run_many", None)
+    if run_many and not getattr(session, "_initial_state", None):
         yield from run_many(feeds)
         return
     for feed in feeds:
@@ -89,7 +92,8 @@ def _results(session: Runs, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
         yield session.run(feed)
 
 
-def _notes(score: Score, classes: int) -> Iterator[str]:
+def _notes(score: Score) -> Iterator[str]:
+    classes = score.classes
     if score.label_offset:
         yield f"class k of the data set is score k{score.label_offset:+} of the model's {classes:,}"
     if classes <= _BEST:
@@ -102,6 +106,6 @@ def _notes(score: Score, classes: int) -> Iterator[str]:
         shifted = sum(p.predicted == p.truth + shift for p in score.predictions)
         if shifted > max(2 * score.top1_correct, score.count / 5, 2):
             yield Caution(
-                f"top-1 would be {shifted / score.count:.1%} with --label-offset {score.label_offset + shift}; "
-                "check where the data set starts counting"
+                f"top-1 would be {shifted / score.count:.1%} with --label-offset "
+                f"{score.label_offset + shift}; check where the data set starts counting"
             )

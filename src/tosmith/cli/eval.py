@@ -1,0 +1,180 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tosmith.cli import console, options
+
+if TYPE_CHECKING:
+    from tosmith.evaluate import Dataset, Prediction, Score
+    from tosmith.model import Model
+
+
+def eval(
+    *,
+    model: options.ModelFile,
+    dataset: Annotated[
+        Path,
+        typer.Option(
+            metavar="D", help="A folder for each class, pictures with --truth, or an .npz with x and y."
+        ),
+    ],
+    truth: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A picture's name and its class number on each line.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Class names, one a line, to number the folders by.")
+    ] = None,
+    label_offset: Annotated[
+        int | None, typer.Option(metavar="N", help="Class k of the data set is score k+N of MODEL.")
+    ] = None,
+    scores: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The output to score, if several could be.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Take only this many samples.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="OTHER", help="A model, or an engine's name: list where the two disagree."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="A .csv or .json file for each sample's prediction."
+        ),
+    ] = None,
+    picture_flags: options.Pictures,
+    execution: options.Execution,
+    selection: options.Selection,
+    json: options.Json = False,
+) -> None:
+    """Measure a classifier's top-1 and top-5 accuracy.
+
+    \b
+    Examples:
+      tosmith eval kws.tflite --dataset test.npz --against reference
+      tosmith eval net.onnx --dataset val --truth val.txt --crop 0.875 --mean 127.5 --std 127.5 -o out.csv
+    """
+    from tosmith import data
+    from tosmith.deploy import open_session
+    from tosmith.engines import ENGINES
+    from tosmith.errors import FileError
+    from tosmith.evaluate import disagreements, evaluate, export, open_dataset
+
+    def opened(loaded: Model) -> Dataset:
+        return open_dataset(dataset, loaded.inputs, truth, pictures, limit, labels=labels)
+
+    def scored(
+        loaded: Model, samples: Dataset, settings: dict[str, Any], chosen: str | None, offset: int | None
+    ) -> Score:
+        with open_session(loaded, **settings) as session, _bar("scoring", len(samples)) as progress:
+            return evaluate(session, samples, output=chosen, label_offset=offset, progress=progress)
+
+    pictures = picture_flags.options()
+    other_file = Path(against) if against is not None and against not in ENGINES else None
+    if other_file and not other_file.exists():
+        raise FileError(f"--against: '{against}' is neither a file nor an engine ({', '.join(ENGINES)})")
+    first = selection.load(model)
+    samples = opened(first)
+    console.note(*samples.notes)
+    second = selection.load(other_file) if other_file else first
+    other_samples = opened(second) if other_file else samples
+    console.note(*(f"{against}: {note}" for note in other_samples.notes if note not in samples.notes))
+    if output:
+        export.check_suffix(output)
+        data.check_destination(output, [model, other_file or model, *samples.files])
+
+    score = scored(first, samples, asdict(execution), scores, label_offset)
+    console.note(*score.notes)
+    console.warn(*(f"not scored: {sample.reason}" for sample in score.unreadable))
+    if output:
+        export.write_predictions(output, score, samples)
+    document: dict[str, Any] = {"model": str(model), "dataset": str(dataset), "execution": asdict(execution)}
+    document |= export.summary(score) | {"unlisted": list(samples.unlisted)}
+    if not json:
+        _show(score)
+        if output:
+            console.say(f"wrote {output}")
+    if against is not None:
+        settings = asdict(execution) if other_file else {"engine": against}
+        chosen = scores if scores in second.outputs else None
+        offset = _carried_offset(score, label_offset, second, other_samples, chosen)
+        other = scored(second, other_samples, settings, chosen, offset)
+        console.note(*(type(note)(f"{against}: {note}") for note in other.notes if note not in score.notes))
+        pairs = disagreements(score, other)
+        document["against"] = {"name": against, **export.summary(other)}
+        document["disagreements"] = [
+            {
+                "sample": ours.sample,
+                "truth": ours.truth,
+                "predicted": ours.predicted,
+                "against": theirs.predicted,
+            }
+            for ours, theirs in pairs
+        ]
+        if not json:
+            _show_comparison(against, other, pairs)
+    if json:
+        console.document(document)
+
+
+def _carried_offset(
+    score: Score, given: int | None, other: Model, samples: Dataset, chosen: str | None
+) -> int | None:
+    """--label-offset is MODEL's. The other model's differs by the background class that only one has."""
+    from tosmith.evaluate.alignment import class_count, scores_output
+
+    if given is None:
+        return None
+    name = scores_output(other.outputs, samples.batch, samples.numbering, chosen)
+    extra = class_count(other.outputs[name], samples.batch) - score.classes
+    return given + extra if abs(extra) == 1 else given
+
+
+@contextmanager
+def _bar(title: str, count: int) -> Iterator[Callable[[int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=count)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _show(score: Score) -> None:
+    console.say(
+        f"top-1 {score.top1:.2%} ({score.top1_correct:,} of {score.count:,})",
+        f"top-5 {score.top5:.2%} ({score.top5_correct:,} of {score.count:,})",
+    )
+    if score.unreadable:
+        console.say(
+            f"{console.counted(len(score.unreadable), 'picture')} missing or unreadable, and not scored"
+        )
+    if "crop" in (used := score.preprocessing):
+        mean, std = (",".join(f"{number:g}" for number in used[side]) for side in ("mean", "std"))
+        aspect = "aspect kept" if used["keep_aspect"] else "stretched"
+        console.say(
+            f"pictures: crop {used['crop']:g}, resize {used['resize']} ({aspect}), mean {mean}, std {std}"
+        )
+
+
+def _show_comparison(name: str, other: Score, pairs: list[tuple[Prediction, Prediction]]) -> None:
+    def named(number: int | None) -> str:
+        return "NaN" if number is None else f"{number} {other.labels.get(number, '')}".strip()
+
+    console.say(f"{name}: top-1 {other.top1:.2%}, top-5 {other.top5:.2%}")
+    rows = [
+        (ours.sample, *map(named, (ours.truth, ours.predicted, theirs.predicted))) for ours, theirs in pairs
+    ]
+    title = f"they disagree on {len(pairs):,} of {console.counted(other.count, 'sample')}"
+    console.table(title, [("sample", "truth", "predicted", "against"), *rows] if rows else [])
