@@ -126,12 +126,17 @@ def _check_samples(samples: SampleSet) -> None:
         raise InputError("calibration needs at least one sample, and has none")
 
 
+def is_quantized(model: Model) -> bool:
+    specs = [*model.inputs.values(), *model.outputs.values()]
+    integer_operators = (tosa.RESCALE, ops.quantized, ops.dequantized)
+    nodes = model._graph.walk()
+    return any(spec.quantization for spec in specs) or any(node.op in integer_operators for node in nodes)
+
+
 def _check_is_float(model: Model) -> None:
     if not isinstance(model, Model):
         raise InputError(f"quantize takes what tosmith.load returns, not a {type(model).__name__}")
-    graph, specs = model._graph, [*model.inputs.values(), *model.outputs.values()]
-    integer_operators = (tosa.RESCALE, ops.quantized, ops.dequantized)
-    if any(spec.quantization for spec in specs) or any(node.op in integer_operators for node in graph.walk()):
+    if is_quantized(model):
         raise InputError("the model is quantized already; give the float model that it was made from")
-    if not any(x.dtype.is_float and x.data is None and x.size for x in graph.uses):
+    if not any(x.dtype.is_float and x.data is None and x.size for x in model._graph.uses):
         raise InputError("the model computes no floats, so there is nothing to quantize")

@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tosmith.cli import console
+
+if TYPE_CHECKING:
+    from tosmith.sweep import Result
+    from tosmith.sweep.results import Outcome
+
+
+def sweep(
+    *,
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A sweep's .toml file to run, or its database to export."),
+    ] = None,
+    database: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.sqlite", help="Where results are kept. Default: beside the .toml file."),
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the points as CSV.")] = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the points as JSON.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the points, and run none.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Try the failed and the skipped points again.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
+    compare: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="OLD NEW", help="Compare two databases; exit with 1 on a regression."),
+    ] = None,
+    slower: Annotated[
+        float, typer.Option(metavar="PERCENT", min=0, help="What --compare allows in time, at least.")
+    ] = 5,
+    less_accurate: Annotated[
+        float, typer.Option(metavar="POINTS", min=0, help="What --compare allows in accuracy.")
+    ] = 0,
+) -> None:
+    """Time and score many models under many settings.
+
+    Run it again to resume. Exits with 1 if a point failed, or none could run.
+
+    \b
+    Examples:
+      tosmith sweep nets.toml --html nets.html
+      tosmith sweep --compare old.sqlite new.sqlite
+    """
+    from tosmith.sweep import read_results, run_sweep, write_csv, write_html, write_json
+
+    running = database or dry_run or retry_failed or scheduler is not None
+    if compare:
+        if file or running or html or csv or json:
+            raise typer.BadParameter("it goes only with --slower and --less-accurate", param_hint="--compare")
+        _compare(*compare, slower, less_accurate)
+        return
+    if file is None:
+        raise typer.BadParameter("give a sweep's .toml file, or --compare OLD NEW", param_hint="FILE")
+    is_spec = file.suffix.lower() == ".toml"
+    if running and not is_spec:
+        raise typer.BadParameter("only a .toml file can be run", param_hint="FILE")
+    if dry_run:
+        _list(file)
+        return
+    database = database or (file.with_suffix(".sqlite") if is_spec else file)
+    _check_exports([path for path in (html, csv, json) if path], [file, database])
+    if is_spec:
+        results = run_sweep(file, database, retry_failed=retry_failed, scheduler=scheduler, progress=_tell)
+    else:
+        results = read_results(database)
+    if html:
+        write_html(html, results, file.stem)
+    if csv:
+        write_csv(csv, results)
+    if json:
+        write_json(json, results)
+    _summarize(results, database)
+    statuses = {result.status for result in results}
+    if is_spec and ("failed" in statuses or "done" not in statuses):
+        raise typer.Exit(1)
+
+
+def _check_exports(exports: list[Path], sources: list[Path]) -> None:
+    from tosmith.data import check_destination
+
+    for path in exports:
+        check_destination(path, filter(Path.exists, sources))
+        if sum(path.resolve() == other.resolve() for other in exports + sources) > 1:
+            raise typer.BadParameter(f"'{path}' is named twice")
+
+
+def _list(file: Path) -> None:
+    from tosmith.sweep.points import read_plan
+
+    points = read_plan(file).points
+    objections = [point.objection for point in points]
+    for point, objection in zip(points, objections, strict=True):
+        console.say(f"{point}  skipped: {objection}" if objection else str(point))
+    console.say(f"{console.counted(len(points), 'point')}, {sum(map(bool, objections)):,} to be skipped")
+
+
+def _tell(count: int, due: int, point: str, outcome: Outcome) -> None:
+    if outcome.measurement:
+        accuracy = f", top-1 {outcome.accuracy.top1:.2%}" if outcome.accuracy else ""
+        found = f"{outcome.measurement.median_ms:.3f} ms{accuracy} (took {outcome.seconds:.1f} s)"
+    else:
+        found = outcome.status
+    console.say(f"[{count}/{due}] {point}: {found}")
+
+
+def _summarize(results: list[Result], database: Path) -> None:
+    from tosmith.sweep import pareto_front
+
+    if front := pareto_front(results):
+        rows = [(f"{result.median_ms:10.3f} ms", f"{result.top1:.2%}", result.label) for result in front]
+        console.table("the Pareto front, by top-1", rows)
+    if skips := Counter(result.reason or "" for result in results if result.status == "skipped"):
+        console.table("skipped", [(console.counted(n, "point"), reason) for reason, n in skips.items()])
+    if failed := [(r.label, " ".join((r.reason or "").split())) for r in results if r.status == "failed"]:
+        console.table("failed (--retry-failed tries them again)", failed)
+    if unreadable := max((result.unreadable or 0 for result in results), default=0):
+        console.warn(f"{console.counted(unreadable, 'sample')} could not be read; tosmith eval names them")
+    if any(result.seeded for result in results):
+        console.note("seeded weights give timings only, never an accuracy")
+    counts = ", ".join(f"{n:,} {status}" for status, n in Counter(r.status for r in results).items())
+    console.say(f"{database}: {counts}")
+
+
+def _compare(old: Path, new: Path, slower: float, less_accurate: float) -> None:
+    from tosmith.sweep import compare, read_results
+
+    found = compare(read_results(old), read_results(new), slower=slower, less_accurate=less_accurate)
+    console.note(*found.notes)
+    if found.regressions:
+        console.table("regressions", [(each.point, each.kind, each.detail) for each in found.regressions])
+    regressions = console.counted(len(found.regressions), "regression")
+    console.say(f"{regressions} in {console.counted(found.compared, 'point')}")
+    if found.regressions:
+        raise typer.Exit(1)

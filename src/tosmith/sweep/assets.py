@@ -1,0 +1,94 @@
+"""The files that a sweep reads: which they are, their hash, and where a worker keeps its copy."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tosmith.errors import FileError
+
+
+@dataclass(frozen=True)
+class Asset:
+    """A file with those that belong to it, a folder, or a checkpoint's prefix. Names are within `folder`."""
+
+    folder: str
+    name: str
+    sha256: str
+    is_seeded: bool
+
+    @property
+    def copy_name(self) -> str:
+        return hashlib.sha256(repr((self.folder, self.name, self.sha256)).encode()).hexdigest()[:24]
+
+    def path(self, copies: Path | None) -> Path:
+        return (copies / self.copy_name if copies else Path(self.folder)) / self.name
+
+
+def find_asset(path: Path) -> tuple[Asset, list[Path]]:
+    """With its files. The hash of a lone file is that of its bytes."""
+    path = path.parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
+    is_seeded = False
+    try:
+        if path.is_dir():
+            members = list(_files_under(path, set()))
+        elif path.suffix.lower() == ".onnx" and path.is_file():
+            members, is_seeded = _onnx_files(path)
+        elif path.is_file() and path.suffix != ".index":
+            members = [path]
+        else:
+            members = _checkpoint_files(path)
+        if not members:
+            raise FileError(f"there is no file at '{path}'")
+        hashes = {member.relative_to(path.parent).as_posix(): _hash(member) for member in members}
+    except OSError as error:
+        raise FileError(f"cannot read '{error.filename or path}': {error.strerror}") from None
+    sha256 = hashes[path.name] if members == [path] else hashlib.sha256(ascii(hashes).encode()).hexdigest()
+    return Asset(str(path.parent), path.name, sha256, is_seeded), members
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in above:
+            yield from _files_under(entry, above | {folder.resolve()})
+
+
+def _checkpoint_files(path: Path) -> list[Path]:
+    prefix = path.name.removesuffix(".index")
+    if not path.with_name(f"{prefix}.index").is_file():
+        return []
+    starts = (f"{prefix}.index", f"{prefix}.data-")
+    return sorted(entry for entry in path.parent.iterdir() if entry.name.startswith(starts))
+
+
+def _onnx_files(path: Path) -> tuple[list[Path], bool]:
+    """The file and its external data; and whether the zoo marked its weights as seeded."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        return [path], False  # its points fail, with the frontend's message
+    places = sorted({Path(location) for location in _external_locations(proto)})
+    inside = [path.parent / place for place in places if not place.is_absolute() and ".." not in place.parts]
+    metadata = {entry.key: entry.value for entry in proto.metadata_props}
+    return [path, *filter(Path.is_file, inside)], metadata.get("tosmith.weights") == "seeded"
+
+
+def _external_locations(message: Any) -> Iterator[str]:
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _external_locations(child)

@@ -1,0 +1,184 @@
+"""A sweep's TOML file. Every release must open it."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import model_validator as checks
+
+from tosmith import files
+from tosmith.errors import FileError, InputError
+from tosmith.images import PictureOptions
+
+VERSION = 1
+QUANTIZED = ("int8", "int16")
+_MOST_BYTES = 1_000_000
+_MOST_FAULTS = 20
+_Item = TypeVar("_Item")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _distinct(values: list[_Item]) -> list[_Item]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice")
+    return values
+
+
+def _device_name(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Several = Annotated[list[_Item], BeforeValidator(_listed)]
+Axis = Annotated[list[_Item], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)]
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Pictures(_Table):
+    mean: Several[float] = []
+    std: Several[float] = []
+    channels: Literal["first", "last"] | None = None
+    crop: float = 1.0
+    resize: str = "bilinear"
+    keep_aspect: bool = False
+
+    def options(self) -> PictureOptions:
+        first = None if self.channels is None else self.channels == "first"
+        mean, std = tuple(self.mean), tuple(self.std)
+        return PictureOptions(mean, std, first, self.crop, self.resize, self.keep_aspect)
+
+    @checks(mode="after")
+    def _check(self) -> Self:
+        try:
+            self.options()
+        except InputError as error:
+            raise ValueError(str(error).replace("--", "")) from None
+        return self
+
+
+_FILE_KEYS = {"file", "shapes", "start_at", "end_at", "signature", "checkpoint"}
+_ZOO_KEYS = {"zoo", "widths", "resolutions", "weights", "seed"}
+
+
+class Models(_Table):
+    """One file, or the zoo's widths × resolutions."""
+
+    name: Text | None = None
+    pictures: Pictures | None = None
+    output: str | None = None
+    label_offset: int | None = None
+    file: Text | None = None
+    shapes: dict[str, list[Annotated[int, Field(ge=0)]]] = {}
+    start_at: Several[str] = []
+    end_at: Several[str] = []
+    signature: str | None = None
+    checkpoint: Text | None = None
+    zoo: Literal["mobilenet_v1"] | None = None
+    widths: Axis[Annotated[float, Field(gt=0, le=8)]] = [1.0]
+    resolutions: Axis[Annotated[int, Field(ge=1, le=8192)]] = [224]
+    weights: Text | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @checks(mode="after")
+    def _check(self) -> Self:
+        if (self.file is None) == (self.zoo is None):
+            raise ValueError("give either file or zoo")
+        kind, foreign = ("file", _ZOO_KEYS) if self.file else ("zoo", _FILE_KEYS)
+        if strays := sorted(self.model_fields_set & foreign):
+            raise ValueError(f"{', '.join(strays)} cannot go with {kind}")
+        return self
+
+
+class Axes(_Table):
+    """In the order of the loops: what is costly to change comes first."""
+
+    precision: Axis[Literal["source", "fp32", "fp16", "int8", "int16"]] = ["source"]
+    engine: Axis[Literal["cpu", "opencl", "reference"]] = ["cpu"]
+    device: Axis[Annotated[Text, BeforeValidator(_device_name)]] = ["default"]
+    conv: Axis[Literal["auto", "gemm", "direct", "winograd"]] = ["auto"]
+    layout: Axis[Literal["nhwc", "nchw"]] = ["nhwc"]
+    tuner: Axis[Literal["auto", "none", "static", "measured"]] = ["auto"]
+    threads: Axis[Annotated[int, Field(ge=1, le=256)]] = [1]
+
+
+class Timing(_Table):
+    warmup: Annotated[int, Field(ge=0, le=1_000_000)] = 5
+    repetitions: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=1_000_000)] = 1800
+
+
+class Data(_Table):
+    dataset: Text | None = None
+    truth: Text | None = None
+    labels: Text | None = None
+    limit: Annotated[int, Field(ge=1)] | None = None
+    calibration: Text | None = None
+
+    @checks(mode="after")
+    def _check(self) -> Self:
+        if not self.dataset and (strays := sorted(self.model_fields_set - {"calibration"})):
+            raise ValueError(f"{strays[0]} needs a dataset")
+        return self
+
+
+class Spec(_Table):
+    version: int
+    plugins: Several[Text] = []
+    models: Annotated[list[Models], Field(min_length=1)]
+    settings: Axes = Axes()
+    timing: Timing = Timing()
+    data: Data = Data()
+    pictures: Pictures = Pictures()
+
+    @checks(mode="after")
+    def _check(self) -> Self:
+        wanted = [precision for precision in self.settings.precision if precision in QUANTIZED]
+        if wanted and not self.data.calibration:
+            raise ValueError(f"settings.precision: {wanted[0]} needs samples; name them in data.calibration")
+        return self
+
+
+def read_spec(path: Path) -> Spec:
+    if path.is_file() and path.stat().st_size > _MOST_BYTES:
+        raise FileError(f"'{path}' is larger than a sweep's TOML file may be: {_MOST_BYTES:,} bytes")
+    try:
+        document = tomllib.loads(files.read_bytes(path).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"'{path}' is not TOML in UTF-8: {error}") from None
+    if (version := document.get("version")) != VERSION:
+        found = "is missing" if version is None else f"is {version!r}"
+        raise FileError(f"'{path}': version {found}, and this release reads version = {VERSION}")
+    try:
+        return Spec.model_validate(document)
+    except ValidationError as error:
+        raise refusal(path, _faults(error)) from None
+
+
+def refusal(path: Path, faults: list[str]) -> FileError:
+    rest = [f"and {len(faults) - _MOST_FAULTS:,} more"] if faults[_MOST_FAULTS:] else []
+    return FileError("\n  ".join([f"'{path}' is not a valid sweep:", *faults[:_MOST_FAULTS], *rest]))
+
+
+def _faults(error: ValidationError) -> list[str]:
+    faults = []
+    for fault in error.errors():
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            rule = "there is no such key"
+        elif fault["type"] == "missing":
+            rule = "it is missing"
+        elif fault["type"] == "value_error":
+            rule = str(fault["ctx"]["error"])
+        elif fault["type"] == "model_type":
+            rule = "it should be a table"
+        else:
+            rule = f"{fault['msg'].replace('Input', 'it', 1)}, and is {fault['input']!r:.80}"
+        faults.append(f"{key.removeprefix('.')}: {rule}" if key else rule)
+    return faults

@@ -1,0 +1,43 @@
+"""A Dask worker's side of a sweep."""
+
+import shutil
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from distributed import WorkerPlugin, get_worker
+
+from tosmith.sweep.isolation import Isolated, Job
+from tosmith.sweep.results import Outcome
+
+# A worker that serves several devices would compile for one while it times another.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Station(WorkerPlugin):
+    """The sweep's files and its measuring process. Dask also sets it up on workers that join later."""
+
+    def __init__(self, contents: dict[str, bytes]) -> None:
+        self._contents = contents
+
+    def setup(self, worker: Any) -> None:
+        self._copies = Path(tempfile.mkdtemp(prefix="tosmith-", dir=worker.local_directory))
+        self._process = Isolated()
+        while self._contents:
+            name, content = self._contents.popitem()
+            (self._copies / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._copies / name).write_bytes(content)
+
+    def teardown(self, worker: Any) -> None:
+        self._process.close()
+        shutil.rmtree(self._copies, ignore_errors=True)
+
+    def measure(self, job: Job) -> Outcome:
+        with _ONE_AT_A_TIME:
+            return self._process.measure(replace(job, copies=self._copies))
+
+
+def measure(station: str, job: Job) -> Outcome:
+    return cast(Station, get_worker().plugins[station]).measure(job)
