@@ -1,8 +1,13 @@
 import numpy as np
+import onnx
 import pytest
 
+import tosmith
+from tosmith import custom
+from tosmith.deploy import open_session
 from tosmith.errors import FileError, InputError
 from tosmith.evaluate import evaluate, open_dataset
+from tosmith.frontends.registry import USER_CONVERTERS, Registry
 from tosmith.ir import TensorSpec
 
 
@@ -108,3 +113,20 @@ def test_labels_name_numbered_classes_and_do_not_move_them(tmp_path, classes, fi
         session, open_dataset(tmp_path / "d.npz", session.inputs, labels=tmp_path / "labels.txt")
     )
     assert (score.top1, score.labels[5]) == (1, "c5")
+
+
+def test_state_is_reset_in_a_session_that_streams(scored, monkeypatch):
+    monkeypatch.setitem(USER_CONVERTERS, "onnx", Registry())
+
+    @custom.converts("onnx", "test.Accumulate")
+    def accumulate(x, *, context):
+        total = context.read_state("total", np.zeros(x.shape, "f")) + x
+        context.write_state("total", total)
+        return total
+
+    proto = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17, "test" : 1]>'
+        "g (float[1,3] x) => (float[1,3] y) { y = test.Accumulate (x) }"
+    )
+    with open_session(tosmith.load(proto), "reference") as session:
+        assert scored(np.diag([9.0, 2, 1]), range(3), session).top1 == 1

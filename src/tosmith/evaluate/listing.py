@@ -67,7 +67,7 @@ def by_truth_file(folder: Path, path: Path, limit: int | None) -> Listing:
 def by_folder(folder: Path, labels: Mapping[int, str], limit: int | None) -> Listing:
     found = _files(folder)
     members: dict[str, list[str]] = {name: [] for name in _subfolders(folder)}
-    loose = []
+    loose: list[str] = []
     for name in filter(_is_picture, found):
         members.get(name.partition("/")[0], loose).append(name)
     if not any(members.values()):
