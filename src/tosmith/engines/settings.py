@@ -43,8 +43,8 @@ class Settings:
         object.__setattr__(self, "threads", int(self.threads))
         if isinstance(self.device, str) and "://" in self.device:
             raise InputError(
-                f"the remote device {self.device!r} is only for run, bench, eval and sweep, on a whole model; "
-                "in Python, use tosmith.deploy.open_session"
+                f"the remote device {self.device!r} is only for run, bench, eval and sweep, "
+                "and not for a plan; in Python, use tosmith.deploy.open_session"
             )
         for field in fields(self)[2:]:
             name, value = field.name, getattr(self, field.name)

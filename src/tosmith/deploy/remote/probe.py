@@ -14,6 +14,7 @@ _QUESTIONS = (
     "getprop ro.build.version.release",
     "getprop ro.product.model || cat /proc/device-tree/model",
     "dd if=/proc/self/exe bs=1 skip=4 count=1",  # the ELF class of the system's own programs
+    "[ -e /dev/mali0 ] && echo mali || { [ -e /dev/kgsl-3d0 ] && echo adreno; }",
 )
 _ELF_32 = "\x01"
 
@@ -26,13 +27,14 @@ class Board:
     features: frozenset[str]
     is_android: bool
     has_32_bit_programs: bool
+    gpu: str | None  # its family, where its kernel driver shows it
     description: str
 
 
 def probe(transport: Transport) -> Board:
     script = "; ".join(f"({question}) 2>/dev/null; echo {_SEPARATOR}" for question in _QUESTIONS)
     answers = transport.execute(script, "detect the CPU").text.split(_SEPARATOR)
-    system, machine, kernel, cpuinfo, android, product, elf_class = (
+    system, machine, kernel, cpuinfo, android, product, elf_class, gpu = (
         answer.strip("\0\n ") for answer in answers[: len(_QUESTIONS)]
     )
     if system != "Linux":
@@ -55,4 +57,4 @@ def probe(transport: Transport) -> Board:
         f"Android {android}" if android else f"Linux {kernel}",
     ]
     description = readable(", ".join(filter(None, parts)))
-    return Board(machine, features, bool(android), elf_class == _ELF_32, description)
+    return Board(machine, features, bool(android), elf_class == _ELF_32, gpu or None, description)

@@ -36,7 +36,7 @@ def readable(text: str) -> str:
 
 
 class Transport(ABC):
-    """Scripts are one line of POSIX shell, with no backslash or "!", so that any login shell passes them on."""
+    """Scripts are one line of POSIX shell, with no backslash or "!", which any login shell passes on."""
 
     def __init__(self, device: str, program: str, package: str) -> None:
         self.device = device

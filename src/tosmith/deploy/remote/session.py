@@ -1,0 +1,132 @@
+"""A model that runs on a remote device."""
+
+import itertools
+import math
+import shlex
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosmith import files
+from tosmith.deploy.opening import StreamingSession
+from tosmith.deploy.remote.adb import Adb
+from tosmith.deploy.remote.address import SshAddress, parse_address
+from tosmith.deploy.remote.building import bundle_for
+from tosmith.deploy.remote.folder import remote_folder
+from tosmith.deploy.remote.probe import probe
+from tosmith.deploy.remote.runner import RemoteRunner, Timed
+from tosmith.deploy.remote.ssh import Ssh
+from tosmith.deploy.remote.state import with_state_exposed
+from tosmith.engines.settings import Settings
+from tosmith.errors import ExecutionError, InputError
+from tosmith.ir import Array
+from tosmith.model import Model
+from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers, to_carrier
+
+_BATCH_BYTES = 8 * 2**20  # a board's /tmp is often a small part of its memory
+_LARGEST_BATCH = 256
+_FILE_OVERHEAD = 4096
+
+
+class RemoteSession(StreamingSession):
+    """Takes and gives what a `Session` does. `hardware` describes the device."""
+
+    def __init__(self, model: Model, stateless: Model, runner: RemoteRunner, hardware: str) -> None:
+        self.inputs, self.outputs, self.hardware = model.inputs, model.outputs, hardware
+        self._remote: RemoteRunner | None = runner
+        self._carriers = {name: x.type for name, x in model._legal.inputs.items()}
+        state_specs = list(stateless.inputs.values())[len(model.inputs) :]
+        self._initial_state = [
+            np.array(variable.initial, spec.dtype, order="C").reshape(spec.shape)
+            for variable, spec in zip(model._graph.variables.values(), state_specs, strict=True)
+        ]
+        self._state = self._initial_state
+        self._state_lock = threading.Lock()  # also keeps two calls out of each other's files
+        self._batch = 1 if self._state else _batch_size(model)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        return next(self.run_many([inputs]))
+
+    def run_many(self, feeds: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Array]]:
+        samples = map(self._sample, feeds)
+        while batch := list(itertools.islice(samples, self._batch)):
+            with self._state_lock:
+                results = self._open_runner().run([[*arrays, *self._state] for arrays, _ in batch])
+                self._state = results[-1][len(self.outputs) :]
+            for arrays, (_, in_real_values) in zip(results, batch, strict=True):
+                yield self._named(arrays, in_real_values)
+
+    def time(self, inputs: Mapping[str, Any], warmup: int, repetitions: int) -> Timed:
+        arrays, _ = self._sample(inputs)
+        with self._state_lock:
+            return self._open_runner().time([*arrays, *self._state], warmup, repetitions)
+
+    def close(self) -> None:
+        self._remote = None
+
+    def _open_runner(self) -> RemoteRunner:
+        if self._remote is None:
+            raise ExecutionError("the remote session is closed; run the model inside its `with` block")
+        return self._remote
+
+    def _sample(self, inputs: Mapping[str, Any]) -> tuple[list[Array], bool]:
+        """The checked arrays, and whether any was given in real values."""
+        if not isinstance(inputs, Mapping) or inputs.keys() != self.inputs.keys():
+            raise self._wrong_names(inputs)
+        arrays, in_real_values = [], False
+        for name, spec in self.inputs.items():
+            array = inputs[name]
+            if stands_for_integers(array, spec):
+                array, in_real_values = quantized(name, array, spec), True
+            array = checked(name, array, spec)
+            if name in self._carriers:
+                to_carrier(name, array, self._carriers[name])  # refuses what TOSA cannot carry
+            arrays.append(array.copy())  # the caller may fill the same array again for the next feed
+        return arrays, in_real_values
+
+    def _named(self, arrays: list[Array], in_real_values: bool) -> dict[str, Array]:
+        outputs = dict(zip(self.outputs, arrays, strict=False))
+        for name, spec in self.outputs.items():
+            if in_real_values and spec.quantization:
+                outputs[name] = real_values(outputs[name], spec).astype(np.float32)
+        return outputs
+
+
+def _sample_bytes(model: Model) -> int:
+    specs = [*model.inputs.values(), *model.outputs.values()]
+    return sum(math.prod(spec.shape) * spec.dtype.itemsize + _FILE_OVERHEAD for spec in specs)
+
+
+def _batch_size(model: Model) -> int:
+    return min(max(_BATCH_BYTES // _sample_bytes(model), 1), _LARGEST_BATCH)
+
+
+@contextmanager
+def open_remote(model: Model, *, device: str, **choices: Any) -> Iterator[RemoteSession]:
+    if not isinstance(model, Model):
+        raise InputError(f"open_session takes what tosmith.load returns, not a {type(model).__name__}")
+    address, settings = parse_address(device), Settings(**choices)
+    if settings.engine == "reference":
+        raise InputError(f"the reference engine runs only here; for {device}, use --engine cpu or opencl")
+    if settings.tuner == "measured":
+        raise InputError(f"--tuner measured times kernels here, and not on {device}; use --tuner static")
+    stateless = with_state_exposed(model)
+    transport = Ssh(device, address) if isinstance(address, SshAddress) else Adb(device, address)
+    with closing(transport), tempfile.TemporaryDirectory(prefix="tosmith-") as scratch:
+        board = probe(transport)
+        bundle = bundle_for(board, stateless, Path(scratch, "bundle"), settings)
+        program = files.read_bytes(bundle.folder / "run")
+        # Inputs and outputs are each there twice: joined for the journey, and as single files.
+        data_bytes = 2 * _batch_size(stateless) * _sample_bytes(stateless)
+        with remote_folder(transport, data_bytes + len(program)) as folder:
+            transport.upload(program, f"{folder}/run")
+            transport.execute(f"chmod 700 {shlex.quote(folder)}/run", "install the runner")
+            runner = RemoteRunner(transport, folder, stateless.outputs, settings.threads)
+            session = RemoteSession(model, stateless, runner, board.description)
+            with closing(session):
+                yield session
