@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
 
+from tosmith.engines.schedule.memory import ALIGNMENT
+
 
 @dataclass(frozen=True)
 class Kernels:
@@ -28,3 +30,10 @@ def string(text: str) -> str:
     plain = set(range(32, 127)) - set(b'"\\?')
     data = text.encode(errors="backslashreplace")
     return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data) + '"'
+
+
+def embedded(symbol: str, file: str) -> str:
+    """C for a file's bytes and a zero after them. An assembler takes megabytes faster than a compiler."""
+    lines = [".pushsection .rodata", f".balign {ALIGNMENT}", f"{symbol}:", f'.incbin \\"{file}\\"', ".byte 0"]
+    text = "".join(f'\n        "{line}\\n"' for line in [*lines, ".popsection"])
+    return f'__asm__({text.lstrip()});\nextern const char {symbol}[] __attribute__((visibility("hidden")));'

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tosmith.deploy.csource import Kernels, filled
+from tosmith.deploy.csource import Kernels, embedded, filled
 from tosmith.deploy.processors import Triple
 from tosmith.deploy.tensors import Tensor, tensors_of
 from tosmith.engines.schedule.memory import ALIGNMENT, aligned
@@ -49,13 +49,6 @@ def _indented(lines: list[str]) -> str:
 
 def _padded(data: bytes) -> bytes:
     return data.ljust(aligned(len(data)), b"\0")
-
-
-def embedded(symbol: str, file: str) -> str:
-    """C for a file's bytes and a zero after them. An assembler takes megabytes faster than a compiler."""
-    lines = [".pushsection .rodata", f".balign {ALIGNMENT}", f"{symbol}:", f'.incbin \\"{file}\\"', ".byte 0"]
-    text = "".join(f'\n        "{line}\\n"' for line in [*lines, ".popsection"])
-    return f'__asm__({text.lstrip()});\nextern const char {symbol}[] __attribute__((visibility("hidden")));'
 
 
 class Interface:

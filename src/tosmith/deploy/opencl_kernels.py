@@ -1,0 +1,108 @@
+"""The OpenCL engine's part of a bundle: its kernels, and a C host for them."""
+
+from collections.abc import Sequence
+
+from tosmith.deploy.cpu_kernels import endless
+from tosmith.deploy.csource import Kernels, embedded, filled, string
+from tosmith.engines.choosing import Chooser
+from tosmith.engines.opencl import program_for
+from tosmith.engines.opencl.device import CPU, FAMILIES, OTHER_GPU, Device
+from tosmith.engines.opencl.memory import Place
+from tosmith.engines.opencl.program import Command, If, Launch, Port, Program
+from tosmith.engines.rendering.code import Code, comment
+from tosmith.engines.settings import Settings
+from tosmith.errors import InputError
+from tosmith.ir import Graph
+from tosmith.ir.operators.control import MOST_ITERATIONS
+
+_GPUS = [family.name for family in (*FAMILIES, CPU, OTHER_GPU)]
+_HOST_BYTES, _BLOCK_BYTES, _LAUNCH_BYTES = 1024, 8, 32  # of the host's `engine`, which asserts them
+
+
+def _described(gpu: str, settings: Settings) -> Device:
+    """The least of its family. Whether the board's has enough memory, or float16, shows when it is opened."""
+    if gpu not in _GPUS:
+        raise InputError(f"--gpu must be one of {', '.join(_GPUS)}, and is {gpu!r}")
+    kind = "cpu" if gpu == CPU.name else "gpu"
+    return Device(f"--gpu {gpu}", kind=kind, memory_bytes=1 << 40, has_fp16=settings.precision == "fp16")
+
+
+def opencl_kernels(graph: Graph, settings: Settings, gpu: str, name: str) -> Kernels:
+    device = _described(gpu, settings)
+    program = program_for(graph, device, settings, Chooser())
+    weights, blocks = bytearray(), []
+    for block in program.blocks:
+        blocks.append(f"    {{{block.size}, {-1 if block.data is None else len(weights)}}},")
+        weights += b"" if block.data is None else block.data.tobytes()
+    launches = program.launches
+    memory_bytes = _HOST_BYTES + _BLOCK_BYTES * len(blocks) + _LAUNCH_BYTES * len(launches)
+    source = filled(
+        "opencl_kernels.c",
+        name,
+        source=embedded(f"{name}_source", f"{name}_kernels.cl"),
+        driver=filled("opencl_driver.h", name),
+        options=string(" ".join(program.options)),
+        needs_fp16=int(device.has_fp16),
+        memory_bytes=memory_bytes,
+        blocks="\n".join(blocks),
+        launches="\n".join(_row(launch, program) for launch in launches),
+        steps=_steps(program),
+    )
+    files = {f"{name}_kernels.cl": program.source}
+    return Kernels(source, bytes(weights), memory_bytes, device_bytes=program.arena_size, other_files=files)
+
+
+def _row(launch: Launch, program: Program) -> str:
+    def listed(numbers: Sequence[int]) -> str:
+        return "{" + ", ".join(map(str, numbers)) + "}"
+
+    fields = [
+        string(launch.kernel),
+        len(launch.global_size),
+        listed(launch.global_size),
+        listed(launch.local_size or [0]),
+        int(launch.needs_local_size),
+        len(launch.blocks),
+        len(launch.blocks) + len(launch.numbers),
+        "(const int32_t[])" + listed([*launch.blocks, *launch.numbers]),
+    ]
+    return f"    {{{', '.join(map(str, fields))}}}, {comment(str(program.calls[launch.call].step.origin))}"
+
+
+def _steps(program: Program) -> str:
+    code = Code(depth=1)
+    numbers = {id(launch): k for k, launch in enumerate(program.launches)}
+
+    def copy(verb: str, ports: Sequence[Port], first_slot: int) -> None:
+        for slot, port in enumerate(ports, first_slot):
+            if place := port.place:
+                code.line(
+                    f"STEP({verb}(e, {place.block}, {place.offset}, {port.type.nbytes}, slots[{slot}]));"
+                )
+
+    def read_flag(place: Place) -> None:
+        code.line(f"STEP(read_flag(e, {place.block}, {place.offset}));")
+
+    def write(commands: Sequence[Command]) -> None:
+        for command in commands:
+            if isinstance(command, Launch):
+                label = comment(str(program.calls[command.call].step.origin))
+                code.line(f"STEP(enqueue(e, {numbers[id(command)]})); {label}")
+            elif isinstance(command, If):
+                read_flag(command.condition)
+                with code.block("if (e->flag)"):
+                    write(command.then_commands)
+                with code.block("else"):
+                    write(command.else_commands)
+            else:
+                with code.block("for (int rounds = 0;; rounds++)"):
+                    write(command.test)
+                    read_flag(command.condition)
+                    code.line("if (!e->flag) break;")
+                    code.line(f"if (rounds == {MOST_ITERATIONS}) return {endless(command.origin)};")
+                    write(command.body)
+
+    copy("upload", program.arguments, 0)
+    write(program.commands)
+    copy("download", program.results, len(program.arguments))
+    return "\n".join(code.lines)
