@@ -46,6 +46,7 @@ def bundle(
     """Write C source, a library and a runner for a board.
 
     DIR/run reads and writes .npy files and times itself, and needs no Python.
+    The first bundle for each architecture takes a minute or more, to build a C library.
 
     \b
     Examples:

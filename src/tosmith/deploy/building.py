@@ -10,7 +10,8 @@ from tosmith.engines.cpu.toolchain import FLAGS, run_zig
 
 _OLD_GLIBC = "2.17"  # the first for AArch64
 # Android may have pages of 16 KiB, and its linker, through which apps start programs, takes only PIEs.
-_ANDROID_LINKING = ("-pie", "-Wl,-z,max-page-size=65536")
+# Neither harms Linux, and so the two share one libc.
+_AARCH64_LINKING = ("-pie", "-Wl,-z,max-page-size=65536")
 
 
 def build(folder: Path, name: str, triple: Triple, kernels_cpu: str, is_static: bool) -> None:
@@ -19,7 +20,7 @@ def build(folder: Path, name: str, triple: Triple, kernels_cpu: str, is_static: 
     command = ["cc", "-target", f"{triple.architecture}-linux-{libc}"]
     reserved = "+reserve_x18" * triple.is_android  # for its shadow call stack
     linking = ["-static"] if is_static else ["-ldl"]
-    linking += _ANDROID_LINKING if triple.is_android else ()
+    linking += _AARCH64_LINKING if triple.architecture == "aarch64" else ()
     with tempfile.TemporaryDirectory(prefix="tosmith-") as scratch:
         objects = []
         for stem, cpu in (

@@ -24,7 +24,8 @@ def _described(gpu: str, settings: Settings) -> Device:
     if gpu not in _GPUS:
         raise InputError(f"--gpu must be one of {', '.join(_GPUS)}, and is {gpu!r}")
     kind = "cpu" if gpu == CPU.name else "gpu"
-    return Device(f"--gpu {gpu}", kind=kind, memory_bytes=1 << 40, has_fp16=settings.precision == "fp16")
+    has_fp16 = settings.precision == "fp16"
+    return Device(f"--gpu {gpu}", kind=kind, compute_units=4, memory_bytes=1 << 40, has_fp16=has_fp16)
 
 
 def opencl_kernels(graph: Graph, settings: Settings, gpu: str, name: str) -> Kernels:
