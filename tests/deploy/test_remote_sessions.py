@@ -159,7 +159,7 @@ def test_an_arm_board_gets_arm_code(board, rng, machine, features, android, emul
     ("box", "shell", "login"), [("busybox", "busybox", "tcsh"), ("toybox", "mksh", "mksh")]
 )
 def test_small_shells_suffice(board, rng, box, shell, login):
-    links = dict.fromkeys(["cat", "chmod", "dd", "df", "mkdir", "rm", "uname", "wc"], box)
+    links = dict.fromkeys(["cat", "chmod", "dd", "df", "head", "mkdir", "rm", "tail", "uname", "wc"], box)
     for name, program in {**links, "sh": shell}.items():
         (board.root / "tools" / name).symlink_to(shutil.which(program))
     board.tool("login-shell", f'exec {shutil.which(login)} "$@"')

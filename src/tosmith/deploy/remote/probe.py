@@ -13,7 +13,8 @@ _QUESTIONS = (
     "cat /proc/cpuinfo",
     "getprop ro.build.version.release",
     "getprop ro.product.model || cat /proc/device-tree/model",
-    "dd if=/proc/self/exe bs=1 skip=4 count=1",  # the ELF class of the system's own programs
+    # The ELF class of the system's own programs
+    "dd if=/proc/self/exe bs=1 skip=4 count=1 || head -c 5 /proc/self/exe | tail -c 1",
     "[ -e /dev/mali0 ] && echo mali || { [ -e /dev/kgsl-3d0 ] && echo adreno; }",
 )
 _ELF_32 = "\x01"

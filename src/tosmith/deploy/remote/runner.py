@@ -74,8 +74,10 @@ class RemoteRunner:
                 np.lib.format.write_array(stream, array, allow_pickle=False)
             self._transport.upload(stream.getvalue(), f"{self._folder}/in{number}")
             size = stream.tell() // len(arrays)
-            cut = f"dd if=in{number} of=$k.in{number}.npy bs={size} skip=$k count=1"
-            commands += f"{cut} 2>log || {{ cat log >&2; exit 1; }}; "
+            source, piece = f"in{number}", f"$k.in{number}.npy"
+            by_dd = f"dd if={source} of={piece} bs={size} skip=$k count=1 2>/dev/null"
+            by_tail = f"tail -c +$((k * {size} + 1)) {source} | head -c {size} > {piece}"
+            commands += f"{by_dd} || {by_tail} || exit; "  # toybox may lack dd, and BusyBox `head -c`
         return commands
 
     def _execute(self, before: str, command: str, after: str) -> None:
