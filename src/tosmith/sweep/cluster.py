@@ -31,7 +31,7 @@ def on_cluster(
 
     contents = _contents({asset: assets[asset] for point in points for asset in point.assets})
     try:
-        client = distributed.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECTING_SECONDS)
     except (OSError, ValueError) as error:
         raise ExecutionError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
     name = f"tosmith-sweep-{secrets.token_hex(8)}"
@@ -107,10 +107,9 @@ def _check_workers(client: Any, resources: set[str]) -> None:
 
 
 def _outcomes(client: Any, name: str, jobs: Sequence[Job]) -> Iterator[tuple[Point, Outcome]]:
-    from distributed import KilledWorker, wait
-
     from tosmith.sweep.worker import measure
 
+    distributed = import_extra("distributed", "dask", "--scheduler")
     waiting = {}
     for position, job in enumerate(jobs):
         key, resources = f"{name}-{job.point.key}", {_resource(job.point): 1}
@@ -120,7 +119,7 @@ def _outcomes(client: Any, name: str, jobs: Sequence[Job]) -> Iterator[tuple[Poi
     last_offered = dict.fromkeys(map(_resource, waiting.values()), time.monotonic())
     while waiting:
         try:
-            finished = wait(list(waiting), _POLL_SECONDS, "FIRST_COMPLETED").done
+            finished = distributed.wait(list(waiting), _POLL_SECONDS, "FIRST_COMPLETED").done
         except TimeoutError:
             _check_still_offered(client, set(map(_resource, waiting.values())), last_offered)
             continue
@@ -131,10 +130,12 @@ def _outcomes(client: Any, name: str, jobs: Sequence[Job]) -> Iterator[tuple[Poi
                 outcome = future.result(_CONNECTING_SECONDS)
             except TimeoutError:
                 continue  # its worker was lost with the result, and Dask runs it again
-            except KilledWorker:
+            except distributed.KilledWorker:
                 outcome = Outcome("failed", "each Dask worker that ran it was lost")
             except CancelledError as error:
                 raise _lost(error) from None
+            except Exception as error:  # a point's own errors come as outcomes
+                raise ExecutionError(f"a Dask worker cannot run {waiting[future]}: {error!r}") from None
             yield waiting.pop(future), outcome
             future.release()  # or the loss of its worker would run it again
 

@@ -18,6 +18,7 @@ from tosmith.sweep.points import Point
 from tosmith.sweep.results import Outcome
 
 _LAST_WORDS = 400
+_TIDYING_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,19 @@ class _Child:
         )
         assert self._process.stdin and self._process.stdout
         self._jobs = self._process.stdin
+        self._is_on_a_board = False
         self._answers: SimpleQueue[Outcome | None] = SimpleQueue()
         threading.Thread(target=forward, args=(self._process.stdout, self._answers), daemon=True).start()
 
     def ask(self, job: Job) -> Outcome:
         logged, timeout = self._log.seek(0, os.SEEK_END), job.point.timing.timeout
+        self._is_on_a_board = job.point.remote is not None
         with suppress(OSError):  # its end is reported below
             pickle.dump(job, self._jobs)
             self._jobs.flush()
         try:
             if outcome := self._answers.get(timeout=timeout):
+                self._is_on_a_board = False
                 return outcome
         except Empty:
             return Outcome("failed", f"no result after {timeout:g} s; to wait longer, raise timing.timeout")
@@ -82,6 +86,10 @@ class _Child:
         return Outcome("failed", f"its process ended with {cause}" + (f": {words}" if words else ""))
 
     def end(self) -> None:
+        if self._is_on_a_board and sys.platform != "win32":
+            self._process.send_signal(signal.SIGINT)  # so that it removes what it put there
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TIDYING_SECONDS)
         self._kill()
         self._process.wait()
         with suppress(OSError):

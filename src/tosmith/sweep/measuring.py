@@ -13,13 +13,13 @@ from tosmith.data import read_samples
 from tosmith.deploy import open_session
 from tosmith.engines.cpu.target import processor_name
 from tosmith.engines.settings import Settings
-from tosmith.errors import TosmithError
+from tosmith.errors import FileError, TosmithError
 from tosmith.evaluate import evaluate, open_dataset
 from tosmith.images import PictureOptions
 from tosmith.model import Model, load
 from tosmith.quantize.quantizer import is_quantized, quantize
 from tosmith.summary import describe
-from tosmith.sweep.assets import Asset
+from tosmith.sweep.assets import Asset, find_asset
 from tosmith.sweep.isolation import Job
 from tosmith.sweep.points import Point
 from tosmith.sweep.results import Accuracy, Measurement, Outcome
@@ -72,7 +72,10 @@ class Measurer:
 
 def _loaded(job: Job) -> tuple[Model, str]:
     subject = job.point.model
-    weights = subject.weights and subject.weights.path(job.copies)
+    for asset in filter(None, (subject.file, subject.weights)):
+        if find_asset(asset.path(job.copies))[0].sha256 != asset.sha256:
+            raise FileError(f"'{asset.name}' has changed since the sweep began; run the sweep again")
+    weights = subject.weights.path(job.copies) if subject.weights else None
     if subject.file:
         return load(subject.file.path(job.copies), checkpoint=weights, **subject.options), subject.file.sha256
     from tosmith.zoo import mobilenet_v1
@@ -130,7 +133,7 @@ def _accuracy(job: Job, model: Model) -> Accuracy:
     assert point.dataset
     data = point.dataset
     source = data.samples.path(job.copies)
-    truth, labels = (asset and asset.path(job.copies) for asset in (data.truth, data.labels))
+    truth, labels = (asset.path(job.copies) if asset else None for asset in (data.truth, data.labels))
     pictures = _pictures_for(source, point)
     dataset = open_dataset(source, model.inputs, truth, pictures, data.limit, labels=labels)
     with open_session(model, **point.keywords()) as session:

@@ -70,7 +70,7 @@ class Point:
 
     @property
     def data_key(self) -> str | None:
-        return self.dataset and _digest(vars(self.dataset), self.model.pictures, self.model.scoring)
+        return _digest(vars(self.dataset), self.model.pictures, self.model.scoring) if self.dataset else None
 
     @property
     def accuracy_key(self) -> str | None:
@@ -79,7 +79,7 @@ class Point:
         if self.settings["engine"] == "opencl" and tuner == "none":
             tuner = "static"
         settings = {**self.settings, "threads": None, "tuner": tuner}
-        return self.dataset and _digest(self.model_key, self.data_key, settings)
+        return _digest(self.model_key, self.data_key, settings) if self.dataset else None
 
     @property
     def assets(self) -> list[Asset]:
@@ -109,8 +109,13 @@ class Point:
             return f"threads above 1 need engine cpu, and this is {engine}"
         if self.remote and engine == "reference":
             return "the reference engine cannot run on a remote device"
+        if self.remote and self.settings["tuner"] == "measured":
+            return "tuner measured times kernels here, and not on a remote device"
+        keywords = self.keywords()
+        if self.remote:
+            del keywords["device"]
         try:
-            Settings(**self.keywords() | ({"device": None} if self.remote else {}))
+            Settings(**keywords)
         except InputError as error:
             return str(error).replace("--", "")
         return None
@@ -147,7 +152,7 @@ def read_plan(path: Path) -> Plan:
         finder.find(f"data.{key}", getattr(spec.data, key))
         for key in ("dataset", "truth", "labels", "calibration")
     )
-    dataset = samples and DatasetFiles(samples, truth, labels, spec.data.limit)
+    dataset = DatasetFiles(samples, truth, labels, spec.data.limit) if samples else None
     names = Counter(subject.name for subject in subjects)
     twice = [f"models: two are called {name!r}; give each a name" for name in names if names[name] > 1]
     if faults := [*dict.fromkeys(finder.faults), *twice]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from distributed import WorkerPlugin, get_worker
+from distributed import Reschedule, WorkerPlugin, get_worker
 
 from tosmith.sweep.isolation import Isolated, Job
 from tosmith.sweep.results import Outcome
@@ -21,6 +21,7 @@ class Station(WorkerPlugin):
 
     def __init__(self, contents: dict[str, bytes]) -> None:
         self._contents = contents
+        self._is_closed = False
 
     def setup(self, worker: Any) -> None:
         self._copies = Path(tempfile.mkdtemp(prefix="tosmith-", dir=worker.local_directory))
@@ -31,12 +32,18 @@ class Station(WorkerPlugin):
             (self._copies / name).write_bytes(content)
 
     def teardown(self, worker: Any) -> None:
+        self._is_closed = True
         self._process.close()
         shutil.rmtree(self._copies, ignore_errors=True)
 
     def measure(self, job: Job) -> Outcome:
         with _ONE_AT_A_TIME:
-            return self._process.measure(replace(job, copies=self._copies))
+            try:
+                return self._process.measure(replace(job, copies=self._copies))
+            finally:
+                if self._is_closed:  # the worker is leaving, which is not the point's fault
+                    self._process.close()
+                    raise Reschedule
 
 
 def measure(station: str, job: Job) -> Outcome:
