@@ -4,7 +4,7 @@
 CFLAGS ?= -O2
 # Only the kernels are built for the board's processor.
 KERNEL_FLAGS ?= $kernel_flags
-NEEDED = -std=gnu11 -fPIC -fwrapv -fno-strict-aliasing -fno-math-errno
+NEEDED = -std=gnu11 -fPIC -fwrapv -fno-strict-aliasing -fno-math-errno -ffp-contract=on -Wno-psabi
 
 all:
 	$$(CC) $$(CFLAGS) $$(NEEDED) -c $name.c

@@ -37,8 +37,8 @@ static int number(const char *option, const char *text, long least, long most) {
     return (int)value;
 }
 
-/* Moves the paths to the front, and counts them. */
-static int parse_arguments(char **words) {
+/* Moves the paths to the front. */
+static void parse_arguments(char **words) {
     int paths = 0, options_ended = 0;
     for (int k = 0; words[k]; k++) {
         char *word = words[k];
@@ -59,7 +59,6 @@ static int parse_arguments(char **words) {
         usage(stderr);
         quit(2, "the model needs %d paths (%d in, %d out), and got %d", FILES, INPUTS, OUTPUTS, paths);
     }
-    return paths;
 }
 
 static void *resized(void *block, size_t bytes) {
@@ -73,7 +72,15 @@ static double milliseconds(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
 
+static int same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 static void run_sample(char *const *paths) {
+    for (int out = INPUTS; out < FILES; out++)
+        for (int in = 0; in < INPUTS; in++)
+            if (same_file(paths[in], paths[out])) quit(2, "'%s' is an input; give %s another path", paths[out], tensors[out].title);
     for (int k = 0; k < INPUTS; k++) read_tensor(paths[k], &tensors[k]);
     for (int round = samples ? 0 : -warmup; round < repetitions; round++) {
         if (!keeps_state || !samples) MODEL(reset)(&session);
@@ -125,17 +132,9 @@ static void report(double opening) {
            times[0], times[timed - 1], timed, timed == 1 ? "" : "s", threads, threads == 1 ? "" : "s");
 }
 
-static int same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 int main(int count, char **words) {
     char **paths = words + (count > 0);
-    const int given = parse_arguments(paths);
-    for (int out = INPUTS; out < given; out++)
-        for (int in = 0; in < INPUTS; in++)
-            if (same_file(paths[in], paths[out])) quit(2, "'%s' is an input; give %s another path", paths[out], tensors[out].title);
+    parse_arguments(paths);
     for (int k = 0; k < FILES; k++) tensors[k].data = resized(NULL, tensors[k].bytes);
     void *memory = resized(NULL, MEMORY_BYTES(threads));
     const double start = milliseconds();
