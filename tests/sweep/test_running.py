@@ -2,7 +2,11 @@ import hashlib
 import subprocess
 import sys
 
+import numpy as np
+import onnxruntime
 import pytest
+from PIL import Image
+from support.boards import ADB, MockBoard
 from support.sweeps import CLASSES, FEATURES, QUICK, classifier, dataset, plugin, sweep_file, weights
 
 from tosmith import FileError
@@ -99,3 +103,46 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(FileError, match="not a database"), writing(tmp_path / "notes"):
         pass
     assert (tmp_path / "notes").read_text() == "some text " * 50
+
+
+@pytest.mark.toolchains
+def test_a_remote_device_is_timed_scored_and_left_clean(tmp_path, monkeypatch):
+    (tmp_path / "board").mkdir()
+    board = MockBoard(tmp_path / "board", monkeypatch)
+    dataset(tmp_path)
+    classifier(tmp_path / "a.onnx")
+    file = sweep_file(tmp_path, ["a.onnx"], QUICK + DATA, f'device = ["adb://absent", "{ADB}"]')
+    absent, present = run_sweep(file, tmp_path / "r.sqlite")
+    assert absent.status == "failed" and "absent" in absent.reason
+    assert (present.reason, present.top1, list(present.hardware)) == (None, 0.75, ["device"])
+    assert "push" in board.calls() and board.leftovers() == []
+
+
+@pytest.mark.toolchains
+def test_the_zoo_with_real_weights_is_scored_on_pictures(tmp_path, corpus, rng):
+    source = corpus / "models" / "mobilenet_v1_025_128.onnx"
+    judge = onnxruntime.InferenceSession(source)
+    (image,), lines = judge.get_inputs(), []
+    (tmp_path / "pictures").mkdir()
+    for k in range(4):
+        pixels = rng.integers(0, 256, (4, 4, 3), np.uint8).repeat(32, 0).repeat(32, 1)
+        Image.fromarray(pixels).save(tmp_path / "pictures" / f"{k}.png")
+        x = pixels.astype(np.float32) / 127.5 - 1
+        x = x.transpose(2, 0, 1) if image.shape[1] == 3 else x
+        scores = judge.run(None, {image.name: x[None]})[0].ravel()
+        lines.append(f"{k}.png {scores.argmax() if k else scores.argmin()}\n")
+    (tmp_path / "pictures" / "4.png").write_text("damaged")
+    (tmp_path / "truth.txt").write_text("".join(lines) + "4.png 1\n")
+    (tmp_path / "zoo.toml").write_text(
+        f'version = 1\n[[models]]\nzoo = "mobilenet_v1"\nwidths = 0.25\nresolutions = 128\n'
+        f"weights = '{source}'\nlabel_offset = 0\n{QUICK}"
+        '[data]\ndataset = "pictures"\ntruth = "truth.txt"\n[pictures]\nmean = 127.5\nstd = 127.5\n'
+    )
+    (point,) = run_sweep(tmp_path / "zoo.toml", tmp_path / "r.sqlite")
+    assert (point.reason, point.seeded, point.top1, point.samples, point.unreadable) == (
+        None,
+        False,
+        0.75,
+        4,
+        1,
+    )
