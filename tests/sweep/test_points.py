@@ -1,11 +1,15 @@
 import re
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
 from support.sweeps import QUICK, classifier, dataset, sweep_file
 
 from tosmith import FileError
+from tosmith.sweep.assets import find_asset
+from tosmith.sweep.cluster import _contents
 from tosmith.sweep.points import read_plan
 from tosmith.zoo import mobilenet_v1
 
@@ -83,3 +87,29 @@ def test_seeded_weights_get_no_data_set_even_from_a_file(tmp_path):
     files = "".join(f'[[models]]\nfile = "{name}.onnx"\n' for name in ("seeded", "a"))
     points = points_of(tmp_path, ZOO + files + '[data]\ndataset = "data.npz"')
     assert [point.dataset is not None for point in points] == [False, False, True]
+
+
+@pytest.mark.parametrize("name", ["sidecar_v1.tosa", "sidecar_v1.vgf"])
+def test_a_sidecar_is_part_of_its_model(tmp_path, name):
+    shutil.copy(ROOT / "tests" / "fixtures" / name, tmp_path)
+    bare = read_plan(sweep_file(tmp_path, [name], QUICK))
+    shutil.copy(ROOT / "tests" / "fixtures" / f"{name}.json", tmp_path)
+    described = read_plan(sweep_file(tmp_path, [name], QUICK))
+    assert described.points[0].key != bare.points[0].key
+    assert [path.name for paths in described.assets.values() for path in paths] == [name, f"{name}.json"]
+
+
+def test_an_empty_class_is_part_of_its_data_set_on_a_worker_too(tmp_path):
+    pytest.importorskip("distributed")
+    from tosmith.sweep.worker import Station
+
+    for name in ("ant", "cat"):
+        (tmp_path / "data" / name).mkdir(parents=True)
+    (tmp_path / "data" / "cat" / "0.png").write_bytes(b"picture")
+    asset, members = find_asset(tmp_path / "data")
+    Station(_contents({asset: members})).setup(SimpleNamespace(local_directory=tmp_path))
+    copy = asset.path(next(tmp_path.glob("tosmith-*")))
+    assert sorted(path.name for path in copy.iterdir()) == ["ant", "cat"]
+    assert find_asset(copy)[0].sha256 == asset.sha256
+    (tmp_path / "data" / "ant").rename(tmp_path / "data" / "dog")
+    assert find_asset(tmp_path / "data")[0].sha256 != asset.sha256

@@ -12,7 +12,9 @@ from support.sweeps import CLASSES, FEATURES, QUICK, classifier, dataset, plugin
 from tosmith import FileError
 from tosmith.sweep import read_results, run_sweep
 from tosmith.sweep.database import writing
-from tosmith.sweep.isolation import Isolated
+from tosmith.sweep.isolation import Isolated, Job
+from tosmith.sweep.measuring import Measurer
+from tosmith.sweep.points import read_plan
 
 DATA = '[data]\ndataset = "data.npz"\ncalibration = "calibration.npz"\n'
 
@@ -146,3 +148,12 @@ def test_the_zoo_with_real_weights_is_scored_on_pictures(tmp_path, corpus, rng):
         4,
         1,
     )
+
+
+def test_data_that_changes_during_a_sweep_is_not_scored_under_its_old_hash(tmp_path):
+    x, y = dataset(tmp_path)
+    classifier(tmp_path / "a.onnx")
+    (point,) = read_plan(sweep_file(tmp_path, ["a.onnx"], QUICK + DATA, 'engine = "reference"')).points
+    np.savez(tmp_path / "data.npz", x=x, y=np.zeros_like(y))
+    outcome = Measurer().measure(Job(point, with_accuracy=True))
+    assert outcome.status == "failed" and "'data.npz' has changed" in outcome.reason

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.errors import FileError
+from tosmith.formats import sidecar
+from tosmith.model.sources import is_tosa
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Asset:
 
 
 def find_asset(path: Path) -> tuple[Asset, list[Path]]:
-    """With its files. The hash of a lone file is that of its bytes."""
+    """With its files and empty folders. The hash of a lone file is that of its bytes."""
     path = path.parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
     is_seeded = False
     try:
@@ -35,6 +37,8 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
             members = list(_files_under(path, set()))
         elif path.suffix.lower() == ".onnx" and path.is_file():
             members, is_seeded = _onnx_files(path)
+        elif path.is_file() and is_tosa(path):
+            members = [path, *filter(Path.is_file, [sidecar.path_of(path)])]
         elif path.is_file() and path.suffix != ".index":
             members = [path]
         else:
@@ -49,6 +53,8 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
 
 
 def _hash(path: Path) -> str:
+    if path.is_dir():
+        return ""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -58,7 +64,8 @@ def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
         if entry.is_file():
             yield entry
         elif entry.is_dir() and entry.resolve() not in above:
-            yield from _files_under(entry, above | {folder.resolve()})
+            # An empty folder is a class too, and moves the numbers of those after it.
+            yield from list(_files_under(entry, above | {folder.resolve()})) or [entry]
 
 
 def _checkpoint_files(path: Path) -> list[Path]:

@@ -51,8 +51,8 @@ def _resource(point: Point) -> str:
     return point.remote or _HOST
 
 
-def _contents(assets: Mapping[Asset, list[Path]]) -> dict[str, bytes]:
-    """Each file, under the name of its copy."""
+def _contents(assets: Mapping[Asset, list[Path]]) -> dict[str, bytes | None]:
+    """Each file, under the name of its copy. An empty folder is None."""
     members = {
         f"{asset.copy_name}/{path.relative_to(asset.folder).as_posix()}": path
         for asset, paths in assets.items()
@@ -63,7 +63,7 @@ def _contents(assets: Mapping[Asset, list[Path]]) -> dict[str, bytes]:
             f"the models and data are {size:,} bytes, and --scheduler sends at most {_MOST_BYTES:,}; "
             "use a part of the data set, or split the sweep"
         )
-    return {name: path.read_bytes() for name, path in members.items()}
+    return {name: None if path.is_dir() else path.read_bytes() for name, path in members.items()}
 
 
 def _install(client: Any, station: Any, name: str) -> None:

@@ -63,18 +63,29 @@ class Measurer:
             model, sha256 = _loaded(job)
             if point.calibration:
                 _check_float(model)
-                source = point.calibration.path(job.copies)
+                source = _data_path(point.calibration, job)
                 samples = read_samples(source, model, _pictures_for(source, point))
                 model, _ = quantize(model, samples, activations=point.settings["precision"])
             self._latest[point.model_key] = model, sha256
         return self._latest[point.model_key]
 
 
+def _check_unchanged(asset: Asset, job: Job) -> None:
+    """A result is stored under the hashes that its files had when the sweep began."""
+    if find_asset(asset.path(job.copies))[0].sha256 != asset.sha256:
+        raise FileError(f"'{asset.name}' has changed since the sweep began; run the sweep again")
+
+
+def _data_path(asset: Asset, job: Job) -> Path:
+    if asset.path(job.copies).is_file():  # a folder of pictures is too large to hash for each point
+        _check_unchanged(asset, job)
+    return asset.path(job.copies)
+
+
 def _loaded(job: Job) -> tuple[Model, str]:
     subject = job.point.model
     for asset in filter(None, (subject.file, subject.weights)):
-        if find_asset(asset.path(job.copies))[0].sha256 != asset.sha256:
-            raise FileError(f"'{asset.name}' has changed since the sweep began; run the sweep again")
+        _check_unchanged(asset, job)
     weights = subject.weights.path(job.copies) if subject.weights else None
     if subject.file:
         return load(subject.file.path(job.copies), checkpoint=weights, **subject.options), subject.file.sha256
@@ -132,8 +143,8 @@ def _accuracy(job: Job, model: Model) -> Accuracy:
     point = job.point
     assert point.dataset
     data = point.dataset
-    source = data.samples.path(job.copies)
-    truth, labels = (asset.path(job.copies) if asset else None for asset in (data.truth, data.labels))
+    source = _data_path(data.samples, job)
+    truth, labels = (_data_path(asset, job) if asset else None for asset in (data.truth, data.labels))
     pictures = _pictures_for(source, point)
     dataset = open_dataset(source, model.inputs, truth, pictures, data.limit, labels=labels)
     with open_session(model, **point.keywords()) as session:

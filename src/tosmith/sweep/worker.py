@@ -19,7 +19,7 @@ _ONE_AT_A_TIME = threading.Lock()
 class Station(WorkerPlugin):
     """The sweep's files and its measuring process. Dask also sets it up on workers that join later."""
 
-    def __init__(self, contents: dict[str, bytes]) -> None:
+    def __init__(self, contents: dict[str, bytes | None]) -> None:
         self._contents = contents
         self._is_closed = False
 
@@ -29,7 +29,10 @@ class Station(WorkerPlugin):
         while self._contents:
             name, content = self._contents.popitem()
             (self._copies / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._copies / name).write_bytes(content)
+            if content is None:
+                (self._copies / name).mkdir()
+            else:
+                (self._copies / name).write_bytes(content)
 
     def teardown(self, worker: Any) -> None:
         self._is_closed = True
