@@ -1,6 +1,9 @@
 """What needs no compiler. An OpenCL bundle for Android is only source."""
 
 import json
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from support.onnx_graphs import parse
@@ -84,7 +87,7 @@ def test_a_bundle_replaces_only_a_bundle(model, tmp_path):
 
 
 def test_a_bundle_of_the_first_version_is_replaced(model, tmp_path):
-    (tmp_path / "bundle.json").write_text('{"format": "tosmith-bundle", "version": 1, "files": ["old.h"]}')
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "bundle_v1.json", tmp_path / "bundle.json")
     (tmp_path / "old.h").touch()
     write_source(model, tmp_path)
     assert not (tmp_path / "old.h").exists()
@@ -112,3 +115,13 @@ def test_the_command_gives_androids_ndk_command(tmp_path, capsys):
     assert "aarch64-linux-android24-clang" in err
     assert "model_kernels.cl" in json.loads(out)["files"]
     assert not (tmp_path / "net" / "run").exists()
+
+
+def test_a_terminal_is_told_of_the_wait_before_the_build(tmp_path, capsys, monkeypatch):
+    said = []
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(bundle, "build", lambda *_, **__: said.append(capsys.readouterr().err))
+    (tmp_path / "net.onnx").write_bytes(parse(RELU).SerializeToString())
+    with pytest.raises(SystemExit):
+        main(["bundle", str(tmp_path / "net.onnx"), "-o", str(tmp_path / "net"), "--triple", "armv7-linux"])
+    assert "a minute or more" in said[0]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -55,7 +56,10 @@ def bundle(
     """
     from tosmith.deploy.bundle import write_bundle
 
-    made = write_bundle(selection.load(model), output, triple, cpu, name=name, gpu=gpu, **asdict(execution))
+    loaded = selection.load(model)
+    if sys.stderr.isatty():
+        console.note("building; the first bundle for each architecture takes a minute or more")
+    made = write_bundle(loaded, output, triple, cpu, name=name, gpu=gpu, **asdict(execution))
     console.note(*made.notes)
     if json:
         console.document({**asdict(made), "folder": str(made.folder)})
