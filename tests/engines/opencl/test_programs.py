@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,11 +15,15 @@ from support.opencl import ADRENO, MALI, program_for
 
 import tosmith
 from tosmith import ops
+from tosmith.engines import opencl
 from tosmith.engines.choosing import Chooser
+from tosmith.engines.opencl import building
 from tosmith.engines.opencl.device import Device
 from tosmith.engines.opencl.driver import number_of
 from tosmith.engines.opencl.runner import shrunk
 from tosmith.engines.opencl.work_groups import WorkGroup, candidate_groups, static_group
+from tosmith.engines.settings import Settings
+from tosmith.engines.tuning.records import Record
 from tosmith.ir import DType, Layer, Origin, coming_from, tosa
 
 TINY = replace(MALI, max_group_size=8, max_group_shape=(8, 4, 1), local_bytes=1024)
@@ -117,6 +122,27 @@ def test_a_device_is_named_by_number_or_by_a_part_of_its_name():
     for wrong in (2, "2", -1, "", "vivante", "m"):
         with pytest.raises(tosmith.InputError, match="0  Mali-G57"):
             number_of(wrong, known)
+
+
+def test_adrenos_of_one_name_have_records_of_their_own(monkeypatch):
+    def path(model):
+        device = Device("QUALCOMM Adreno(TM)", version=f"OpenCL 2.0 Adreno(TM) {model}")
+        monkeypatch.setattr(opencl, "open_device", lambda wanted: (device, None))
+        return Record.of(Settings("opencl")).path
+
+    assert path(505) == path(505) != path(640)
+
+
+def test_a_binary_is_not_reused_for_another_adreno_or_other_options(monkeypatch):
+    def entry(model):
+        handle = SimpleNamespace(name="QUALCOMM Adreno(TM)", version=f"OpenCL 2.0 Adreno(TM) {model}")
+        handle.driver_version, handle.platform = "2.0", SimpleNamespace(version="2.0")
+        return building._entry_for(handle, "kernel void k() {}", ())
+
+    plain = entry(505)
+    assert plain == entry(505) != entry(640)
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math")
+    assert entry(505) != plain
 
 
 @pytest.mark.toolchains

@@ -32,4 +32,8 @@ def timed(graph: Graph, settings: Settings, chooser: Chooser) -> TimedRunner:
 
 def identity(settings: Settings) -> dict[str, str]:
     device, _ = open_device(settings.device)
-    return {"device": device.name, "driver": f"{device.platform} {device.driver}"}
+    return {
+        "device": device.name,
+        "device version": device.version,
+        "driver": f"{device.platform} {device.driver}",
+    }

@@ -1,8 +1,10 @@
 """From OpenCL C to a built program, with a cache on disk."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from tosmith.engines import caching
@@ -12,12 +14,17 @@ from tosmith.engines.opencl.driver import reporting
 CACHING_PLATFORMS = ("Portable Computing Language",)
 
 
+def _entry_for(handle: Any, source: str, options: Sequence[str]) -> Path:
+    added = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")  # pyopencl appends these to every build's
+    device = (handle.name, handle.version, handle.driver_version, handle.platform.version)
+    return caching.entry_for((source, options, added, device), ".clbin")
+
+
 def build_program(context: Any, source: str, options: Sequence[str]) -> Any:
     (handle,) = context.devices
     with reporting(f"build the kernels for {handle.name}") as cl, warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        identity = (source, options, handle.name, handle.driver_version, handle.platform.version)
-        entry = caching.entry_for(identity, ".clbin")
+        entry = _entry_for(handle, source, options)
         if binary := caching.read(entry):
             with suppress(cl.Error):  # a driver may refuse its own binary after an update
                 return cl.Program(context, [handle], [binary]).build(list(options))

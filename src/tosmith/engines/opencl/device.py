@@ -38,6 +38,7 @@ class Device:
     kind: str = "gpu"  # or "cpu", or "accelerator"
     platform: str = ""
     driver: str = ""
+    version: str = ""  # some Adrenos name their model only here
     compute_units: int = 1
     max_group_size: int = 256
     max_group_shape: tuple[int, ...] = (256, 256, 64)

@@ -64,6 +64,7 @@ def _described(handle: Any) -> Device:
             kind=next((name for name, bit in kinds.items() if handle.type & bit), "accelerator"),
             platform=handle.platform.name.strip(),
             driver=handle.driver_version.strip(),
+            version=handle.version.strip(),
             compute_units=handle.max_compute_units,
             max_group_size=handle.max_work_group_size,
             max_group_shape=tuple(handle.max_work_item_sizes[:3]),
