@@ -46,6 +46,13 @@ def test_a_record_is_exported_forgotten_and_imported(tosmith, monkeypatch):
     assert Record.of(Settings()).path.read_bytes() == Path("board.json").read_bytes()
 
 
+def test_a_record_is_not_forgotten_instead_of_exported(tosmith, monkeypatch):
+    fake(monkeypatch)
+    tosmith("tune net.onnx --budget 1000")
+    assert tosmith("tune --export board.json --forget").status == 2
+    assert Record.of(Settings()).read()["a"].choice == {"size": 1}
+
+
 def test_ctrl_c_exits_with_130_and_keeps_the_winners(tosmith, monkeypatch):
     class Interrupted(FakeEngine):
         def seconds(self, key, size):

@@ -46,6 +46,11 @@ def tune(
 
     if not (model or export_to or import_from or forget):
         raise typer.BadParameter("give a model, or --export, --import or --forget", param_hint="MODEL")
+    if forget and export_to and not (model or import_from):
+        raise typer.BadParameter(
+            "it comes first, and would leave nothing to export; run --export, and then --forget",
+            param_hint="--forget",
+        )
     if not 0 < budget < float("inf"):
         raise typer.BadParameter(f"{budget:g} is not a number of seconds above 0", param_hint="--budget")
     loaded = selection.load(model) if model else None
