@@ -125,6 +125,16 @@ def test_against_lists_the_disagreements(tosmith, save_model, rng):
     tosmith(f"{EVAL}.npz --against abacus").refused("neither a file nor an engine")
 
 
+@pytest.mark.parametrize("weights", ["seeded", "trained"])
+def test_seeded_weights_get_a_warning(tosmith, save_model, weights):
+    eye = np.eye(3, dtype=np.float32)
+    model = save_model({"x": eye[:1]})
+    model.metadata_props.add(key="tosmith.weights", value=weights)
+    Path("net.onnx").write_bytes(model.SerializeToString())
+    np.savez("d.npz", x=eye, y=range(3))
+    assert ("warning: 'net.onnx' has the zoo's seeded" in tosmith(f"{EVAL}.npz").err) == (weights == "seeded")
+
+
 def test_several_inputs_and_outputs(tosmith, save_model):
     eye = np.eye(3, dtype=np.float32)
     save_model({"a": eye[:1], "b": eye[:1]})

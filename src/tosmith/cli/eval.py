@@ -87,6 +87,7 @@ def eval(
     second = selection.load(other_file) if other_file else first
     other_samples = opened(second) if other_file else samples
     console.note(*(f"{against}: {note}" for note in other_samples.notes if note not in samples.notes))
+    _warn_if_seeded(model, other_file)
     if output:
         export.check_suffix(output)
         data.check_destination(output, [model, other_file or model, *samples.files])
@@ -123,6 +124,16 @@ def eval(
             _show_comparison(against, other, pairs)
     if json:
         console.document(document)
+
+
+def _warn_if_seeded(*models: Path | None) -> None:
+    from tosmith.sweep.assets import find_asset
+
+    for path in filter(None, models):
+        if path.suffix.lower() == ".onnx" and find_asset(path)[0].is_seeded:
+            console.warn(
+                f"'{path}' has the zoo's seeded weights, so its accuracy is chance and means nothing"
+            )
 
 
 def _carried_offset(
