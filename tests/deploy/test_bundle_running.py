@@ -196,3 +196,12 @@ def test_real_models_give_their_recorded_outputs(corpus, tmp_path, triple, file)
     model, recorded = tosmith.load(corpus / "models" / file), np.load(corpus / "expected" / f"{file}.npz")
     (y,) = run(write_bundle(model, tmp_path / "net", triple), model, [recorded["in0"]])
     np.testing.assert_allclose(y, recorded["out0"], rtol=0, atol=1e-5, strict=True)
+
+
+def test_two_outputs_cannot_share_a_file(tmp_path):
+    source = parse("g (float[2, 3] x) => (float[2, 3] y, float[2, 3] z) { y = Relu(x) z = Neg(x) }")
+    bundle = write_bundle(tosmith.load(source), tmp_path / "net", X86)
+    (tmp_path / "x.npy").write_bytes(GOOD)
+    assert call(bundle, "x.npy", "y.npy", "y.npy").returncode == 2
+    assert not (tmp_path / "y.npy").exists()
+    assert call(bundle, "x.npy", "/dev/null", "/dev/null").returncode == 0

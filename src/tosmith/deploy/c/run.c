@@ -81,6 +81,10 @@ static void run_sample(char *const *paths) {
     for (int out = INPUTS; out < FILES; out++)
         for (int in = 0; in < INPUTS; in++)
             if (same_file(paths[in], paths[out])) quit(2, "'%s' is an input; give %s another path", paths[out], tensors[out].title);
+    for (int out = INPUTS; out < FILES; out++)
+        for (int other = INPUTS; other < out; other++)
+            if (!strcmp(paths[other], paths[out]) && strncmp(paths[out], "/dev/", 5))
+                quit(2, "'%s' is named twice; give %s another path", paths[out], tensors[out].title);
     for (int k = 0; k < INPUTS; k++) read_tensor(paths[k], &tensors[k]);
     for (int round = samples ? 0 : -warmup; round < repetitions; round++) {
         if (!keeps_state || !samples) MODEL(reset)(&session);
