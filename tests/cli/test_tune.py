@@ -46,10 +46,11 @@ def test_a_record_is_exported_forgotten_and_imported(tosmith, monkeypatch):
     assert Record.of(Settings()).path.read_bytes() == Path("board.json").read_bytes()
 
 
-def test_a_record_is_not_forgotten_instead_of_exported(tosmith, monkeypatch):
+def test_a_record_is_not_forgotten_before_an_export_or_import(tosmith, monkeypatch):
     fake(monkeypatch)
     tosmith("tune net.onnx --budget 1000")
     assert tosmith("tune --export board.json --forget").status == 2
+    assert tosmith("tune --import typo.json --forget").status == 2
     assert Record.of(Settings()).read()["a"].choice == {"size": 1}
 
 

@@ -46,7 +46,12 @@ def tune(
 
     if not (model or export_to or import_from or forget):
         raise typer.BadParameter("give a model, or --export, --import or --forget", param_hint="MODEL")
-    if forget and export_to and not (model or import_from):
+    if forget and import_from:
+        raise typer.BadParameter(
+            "a faulty --import would leave no record at all; run the two one after the other",
+            param_hint="--forget",
+        )
+    if forget and export_to and not model:
         raise typer.BadParameter(
             "it comes first, and would leave nothing to export; run --export, and then --forget",
             param_hint="--forget",
