@@ -34,6 +34,10 @@ def test_a_gain_within_the_margin_is_not_kept():
     assert FakeEngine({"a": [10, 9.9]}).search().choices == {}
 
 
+def test_a_kernel_s_gain_that_hardly_shows_in_the_whole_is_not_kept():
+    assert FakeEngine({"small": [1, 0.5], "large": [50]}).search().choices == {}
+
+
 def test_noise_alone_hardly_ever_wins():
     kernels = {f"layer{k}": [3] * 6 for k in range(4)}
     searches = [FakeEngine(kernels, noise=0.3, seed=seed).search() for seed in range(20)]

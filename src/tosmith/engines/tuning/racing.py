@@ -9,7 +9,7 @@ import numpy as np
 from tosmith.engines.choosing import Decision
 from tosmith.ir import Array, DType, Origin
 
-_MARGIN = 0.03  # that a kernel must gain
+_MARGIN = 0.03  # that a kernel, and the whole model, must gain: less does not outlast other memory or load
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Score:
         return self.ratio < 1 - _MARGIN
 
     @property
-    def is_clear_win(self) -> bool:
-        return _beyond_chance(self.challenger < self.holder)
+    def is_decisive(self) -> bool:
+        return self.is_promising and _beyond_chance(self.challenger < self.holder)
 
     @property
     def is_clear_loss(self) -> bool:

@@ -156,7 +156,7 @@ class Search:
         second = Race(holder, challenger, _SECOND_TURNS if leaders else 0, self._runs)
         self._count(batch)
         scores = {key: second.score(origins[key]) for key in leaders}
-        return {key: each.ratio for key, each in scores.items() if each.is_promising and each.is_clear_win}
+        return {key: each.ratio for key, each in scores.items() if each.is_decisive}
 
     def _sound_build(self, batch: Batch) -> Build | None:
         """A batch that fails is tried again in halves, until the fault is one candidate's."""
@@ -197,7 +197,7 @@ class Search:
             verdict, dropped = "no time was left to race the whole model", []
         elif not self._subject.agrees(tuned.run()[0], self._wanted):
             verdict, dropped = "together, the choices change the model's results", _overruled(tuned)
-        elif (score := Race(untuned, tuned, _FINAL_TURNS, self._runs).score()).is_clear_win:
+        elif (score := Race(untuned, tuned, _FINAL_TURNS, self._runs).score()).is_decisive:
             self.kept, self.score = _overruled(tuned), score
             self.choices = {
                 key: each for key, each in self.choices.items() if key in self.kept or key not in won
