@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tosmith.cli import app
+from tosmith.cli import application
 
-COMMANDS = [command.callback.__name__ for command in app.registered_commands]
+COMMANDS = [command.callback.__name__ for command in application().registered_commands]
 
 
 def python(*arguments, **options):

@@ -10,61 +10,39 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from tosmith.cli import (
-    bench,
-    bundle,
-    check,
-    console,
-    convert,
-    demo,
-    devices,
-    eval,
-    image,
-    inspect,
-    partition,
-    quantize,
-    repair,
-    run,
-    scenario,
-    sweep,
-    tune,
-    verify,
-)
+from tosmith.cli import console
 from tosmith.cli.groups import with_groups
 from tosmith.errors import TosmithError, TosmithWarning, TuningWarning
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # rich takes longer to import than all the rest
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command in (
-    demo.demo,
-    convert.convert,
-    inspect.inspect,
-    run.run,
-    verify.verify,
-    bench.bench,
-    tune.tune,
-    sweep.sweep,
-    bundle.bundle,
-    eval.eval,
-    devices.devices,
-    quantize.quantize,
-    check.check,
-    repair.repair,
-    partition.partition,
-    image.image,
-):
-    app.command()(with_groups(_command))
-app.add_typer(scenario.app, name="scenario")
+_COMMANDS = (
+    "demo", "convert", "inspect", "run", "verify", "bench", "tune", "sweep", "bundle", "eval", "devices",
+    "quantize", "check", "repair", "partition", "image", "scenario",
+)  # fmt: skip
+
+
+def application(arguments: Sequence[str] = ()) -> typer.Typer:
+    """With only the command that `arguments` begin with, if any: setting up the others takes 60 ms."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # rich takes longer to import than all the rest
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_tosmith)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(with_groups(getattr(module, name)))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -75,7 +53,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _tosmith(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -130,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
     try:
         with _tuning_warnings_as_notes():
-            app(arguments, prog_name="tosmith")
+            application(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="tosmith")
     except (TosmithError, OSError) as error:
         console.fail(str(error))
     except MemoryError:

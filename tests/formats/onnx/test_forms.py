@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import tosmith
 from tosmith import ops
-from tosmith.cli import app
+from tosmith.cli import application
 from tosmith.errors import ConversionError, InputError
 from tosmith.formats.onnx import serializing
 from tosmith.ir import DType, Graph, TensorType, Variable, constant, interpret, placeholder, tosa
@@ -119,7 +119,7 @@ def test_a_tosa_file_gives_back_the_types_of_its_source(tmp_path):
 def test_convert_writes_the_lowest_ir_version_and_all_shapes(tmp_path, flags, opset, ir_version):
     onnx.save(single("Gelu", X, opset=20)[0], tmp_path / "in.onnx")
     arguments = ["convert", str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--json", *flags]
-    report = json.loads(CliRunner().invoke(app, arguments).stdout)
+    report = json.loads(CliRunner().invoke(application(), arguments).stdout)
     written = onnx.load(tmp_path / "out.onnx")
     assert (written.opset_import[0].version, written.ir_version) == (opset, ir_version)
     assert (report["opset"], report["operators"]["Erf"]) == (opset, 1)
