@@ -2,10 +2,9 @@
 
     python benchmarks/tuning.py MODEL... --engine cpu --budget 60
 
-Each model is tuned into an empty record of its own. Then three sessions take turns: one tuned and two
-untuned. "gain" is the untuned time over the tuned, and "noise" is the same ratio for the untuned pair;
-each is the median over the turns. A model is SLOWER if it loses more turns than chance explains,
-and by more than both 2% and the noise.
+Each model is tuned into an empty record of its own. Then four tuned and four untuned sessions take turns,
+because two sessions of the same code differ too. "Gain" is the untuned time over the tuned, and "noise" is
+twice its standard error over the sessions. A model is SLOWER if it loses by more than both 2% and the noise.
 """
 
 import argparse
@@ -21,9 +20,8 @@ import numpy as np
 import tosmith
 from tosmith import bench
 from tosmith.bench.benchmark import random_inputs
-from tosmith.engines.tuning.racing import Score
 
-TURNS, TURN_SECONDS, LEAST_NOISE = 30, 0.05, 0.02
+SESSIONS, TURNS, TURN_SECONDS, LEAST_NOISE = 4, 24, 0.05, 0.02
 
 
 def turn(session, feeds):
@@ -41,11 +39,16 @@ def race(sessions, feeds):
         for place in range(len(sessions)):
             index = (number + place) % len(sessions)
             seconds[index].append(turn(sessions[index], feeds))
-    return seconds
+    return np.array(seconds)
 
 
-def ratio(above, below):
-    return statistics.median(a / b for a, b in zip(above, below, strict=True))
+def gain_and_noise(seconds):
+    """Each turn is measured against its own mean, which takes out the machine's slow changes."""
+    logs = np.log(seconds)
+    by_session = np.median(logs - logs.mean(axis=0), axis=1)
+    untuned, tuned = by_session[0::2], by_session[1::2]
+    error = np.sqrt((untuned.var(ddof=1) + tuned.var(ddof=1)) / SESSIONS)
+    return np.exp(untuned.mean() - tuned.mean()), 2 * error
 
 
 def main():
@@ -68,17 +71,16 @@ def main():
             os.environ["TOSMITH_TUNING"] = folder
             report = bench.tune(model, budget=options.budget, **settings)
             sessions = [
-                tosmith.compile(model, tuner=tuner, **settings) for tuner in ("static", "auto", "static")
+                tosmith.compile(model, tuner=tuner, **settings) for tuner in ("static", "auto") * SESSIONS
             ]
-        untuned, tuned, again = race(sessions, random_inputs(model))
-        gain, noise = ratio(untuned, tuned), ratio(untuned, again)
+        seconds = race(sessions, random_inputs(model))
+        gain, noise = gain_and_noise(seconds)
         gains.append(gain)
-        loses = Score(np.array(untuned), np.array(tuned)).is_clear_loss
-        if loses and 1 - gain > max(LEAST_NOISE, abs(1 - noise)):
+        if 1 - gain > max(LEAST_NOISE, noise):
             slower.append(path.name)
-        times = " | ".join(f"{1e3 * statistics.median(each):.3f}" for each in (untuned, tuned))
+        times = " | ".join(f"{1e3 * np.median(seconds[first::2]):.3f}" for first in (0, 1))
         counts = f"{len(report.kept)} | {report.candidates} | {report.seconds:.0f}"
-        print(f"| {path.name} | {times} | {gain:.2f} | {noise:.2f} | {counts} |", flush=True)
+        print(f"| {path.name} | {times} | {gain:.2f} | {noise:.1%} | {counts} |", flush=True)
         for note in report.notes:
             print(f"note: {path.name}: {note}", file=sys.stderr)
     mean = statistics.geometric_mean(gains)

@@ -30,12 +30,12 @@ class FakeEngine:
         return self.kernels[key][size] / 1e3
 
     def by_kernel(self, choices):
-        self.now += 1
         chooser, picks = Chooser(choices), {}
         origins = [Origin((Layer(key.split("/")[0], "Conv"),)) for key in self.kernels]
         for (key, times), origin in zip(self.kernels.items(), origins, strict=True):
             tiles = [Tile(size) for size in range(len(times))]
             picks[key] = chooser.choose(key, origin, tiles[0], tiles.copy).size
+        self.now += 0.1 if picks in self.builds else 1
         self.builds.append(picks)
         if self.unbuildable & picks.items():
             raise ExecutionError("out of resources\nand a long log")

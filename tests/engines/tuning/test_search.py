@@ -18,7 +18,7 @@ def test_each_kernel_gets_its_fastest_candidate():
 
 def test_one_build_tries_a_candidate_for_every_layer():
     engine = FakeEngine({f"layer{k}": [1, 2, 3] for k in range(30)})
-    assert engine.search().tried.total() == 60 and len(engine.builds) == 4
+    assert engine.search().tried.total() == 60 and len(engine.builds) == 5
 
 
 def test_decisions_of_one_layer_take_turns():
@@ -71,6 +71,13 @@ def test_winners_are_dropped_unless_the_whole_model_gains():
     assert "not clearly faster" in search.notes[0]
 
 
+def test_a_win_that_fresh_builds_do_not_repeat_is_not_kept():
+    luck = iter([0.5])
+    engine = FakeEngine({"a": [10, 8]}, whole_factor=lambda picks: next(luck, 1.3) if picks["a"] else 1)
+    search = engine.search()
+    assert (search.choices, search.kept) == ({}, []) and next(luck, None) is None
+
+
 def test_a_stored_choice_that_loses_in_this_model_is_dropped():
     stored = {"a": Entry({"size": 1}, 1)}
     assert sizes(FakeEngine({"a": [10, 12], "b": [10, 5]}).search(stored=stored, only_new=True)) == {"b": 1}
@@ -97,13 +104,13 @@ def test_of_two_decisions_that_share_a_layer_the_hotter_is_tried_first():
 
     engine = Shared({"a": [1, 2], "b": [9, 10]})
     engine.search()
-    assert engine.builds[2:] == [{"a": 0, "b": 1}, {"a": 1, "b": 0}]
+    assert engine.builds[3:] == [{"a": 0, "b": 1}, {"a": 1, "b": 0}]
 
 
 def test_a_later_search_goes_on_where_the_last_stopped():
     engine = FakeEngine({"a": [5, 6, 7, 8]})
     engine.search(stored={"a": Entry(None, 2)})
-    assert [build["a"] for build in engine.builds] == [0, 0, 3, 1, 2]
+    assert [build["a"] for build in engine.builds] == [0, 0, 0, 3, 1, 2]
 
 
 def test_measuring_only_what_is_new_skips_recorded_kernels():
@@ -130,4 +137,4 @@ def test_answers_may_differ_by_float_rounding_alone(got, want, same):
 def test_winners_of_several_rounds_share_one_rebuild_and_the_best_stays():
     engine = FakeEngine({"a": [10, 8, 5, 7]})
     assert sizes(engine.search()) == {"a": 2}
-    assert [build["a"] for build in engine.builds] == [0, 0, 1, 2, 3, 2, 2]
+    assert [build["a"] for build in engine.builds] == [0, 0, 0, 1, 2, 3, 2, 2, 2, 0]

@@ -53,7 +53,7 @@ class Search:
         self.notes: list[str] = []
         self._subject, self._stored, self._budget, self._only_new = subject, stored, budget, only_new
         self._start = budget.clock()
-        self._build_seconds = self._run_seconds = 0.0
+        self._build_seconds = self._rebuild_seconds = self._run_seconds = 0.0
         self._untried: dict[str, list[Fields]] = {}
         self._suspects: list[Batch] = []
 
@@ -63,7 +63,10 @@ class Search:
 
     def run(self) -> None:
         self._tell("timing the untuned model")
+        self._built(self._subject.whole, {})
+        before = self.spent
         untuned_whole = self._built(self._subject.whole, {})
+        self._rebuild_seconds = self.spent - before  # from the cache
         self._wanted = untuned_whole.run()[0]
         self._run_seconds = float(untuned_whole.run()[1].sum())
         self._note_decisions(untuned_whole)
@@ -197,7 +200,7 @@ class Search:
             verdict, dropped = "no time was left to race the whole model", []
         elif not self._subject.agrees(tuned.run()[0], self._wanted):
             verdict, dropped = "together, the choices change the model's results", _overruled(tuned)
-        elif (score := Race(untuned, tuned, _FINAL_TURNS, self._runs).score()).is_decisive:
+        elif (score := self._final_score(untuned, tuned)).is_decisive:
             self.kept, self.score = _overruled(tuned), score
             self.choices = {
                 key: each for key, each in self.choices.items() if key in self.kept or key not in won
@@ -209,6 +212,14 @@ class Search:
             dropped = _overruled(tuned) if score.is_clear_loss else []
         self.choices = {key: each for key, each in old.items() if key in self.choices and key not in dropped}
         self.notes.append(f"nothing {'is' if dropped else 'new is'} kept: {verdict}")
+
+    def _final_score(self, untuned: Build, tuned: Build) -> Score:
+        """A win may be owed to where a build's memory lies, or to that moment's load, so it must recur."""
+        score = Race(untuned, tuned, _FINAL_TURNS, self._runs).score()
+        if not score.is_decisive:
+            return score
+        tuned, untuned = (self._built(self._subject.whole, each) for each in (self.choices, {}))
+        return Race(untuned, tuned, _FINAL_TURNS, self._runs).score()
 
     def _won(self) -> set[str]:
         return {key for key, each in self.choices.items() if each != self._stored.get(key, Entry()).choice}
@@ -243,8 +254,9 @@ class Search:
         return 2 * turns * self._runs * self._run_seconds
 
     def _affords(self, builds: int, turns: int) -> bool:
-        """These, and then the last race."""
-        needed = (builds + 1) * self._build_seconds + self._race_seconds(turns + _FINAL_TURNS)
+        """These, and then the last race and its rematch."""
+        building = (builds + 1) * self._build_seconds + 2 * self._rebuild_seconds
+        needed = building + self._race_seconds(turns + 2 * _FINAL_TURNS)
         return self.spent + 1.1 * needed <= self._budget.seconds
 
     def _tell(self, state: str) -> None:
