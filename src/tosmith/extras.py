@@ -1,5 +1,7 @@
 """Importing what only an extra installs."""
 
+import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -13,5 +15,5 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         raise TosmithError(
             f"{purpose} needs {error.name or module}, which cannot be imported: {error}\n"
-            f'  to install it, in tosmith\'s checkout:  pip install ".[{extra}]"'
+            f'  to install it:  {shlex.quote(sys.executable)} -m pip install "tosmith[{extra}]"'
         ) from None

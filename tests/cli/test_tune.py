@@ -42,7 +42,7 @@ def test_a_record_is_exported_forgotten_and_imported(tosmith, monkeypatch):
     assert tosmith("tune net.onnx --budget 1000 --export board.json --json").json["exported"] == 1
     assert tosmith("tune --forget").out == "forgotten: 1 kernel\n"
     tosmith("tune --export none.json").refused("nothing is tuned")
-    assert tosmith("tune --import board.json --json").json == {"imported": 1}
+    assert tosmith("tune --import board.json --json").json["imported"] == 1
     assert Record.of(Settings()).path.read_bytes() == Path("board.json").read_bytes()
 
 

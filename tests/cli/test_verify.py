@@ -39,4 +39,4 @@ def test_a_missing_runtime_gives_the_install_command(tosmith, save_model, x, mon
     save_model({"x": x})
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.delitem(sys.modules, "tosmith.verify.runtimes.onnx_runtime", raising=False)
-    tosmith(VERIFY).refused('pip install ".[verify]"')
+    tosmith(VERIFY).refused('pip install "tosmith[verify]"')

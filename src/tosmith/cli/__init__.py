@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -41,7 +41,7 @@ def application(arguments: Sequence[str] = ()) -> typer.Typer:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command()(with_groups(getattr(module, name)))
+            app.command(cls=getattr(module, "Command", None))(with_groups(getattr(module, name)))
     return app
 
 
@@ -98,6 +98,16 @@ def _tuning_warnings_as_notes() -> Iterator[None]:
         yield
 
 
+def _refuse_usage(error: Any) -> NoReturn:
+    message = error.format_message()
+    if message.startswith("Usage:"):  # no command was given, and this is the help
+        print(message, file=sys.stderr)
+        sys.exit(2)
+    command = context.command_path if (context := getattr(error, "ctx", None)) else "tosmith"
+    sentence = message[:1].lower() + message[1:].removesuffix(".")
+    console.fail(f"{sentence}\n  for the flags and an example:  {command} --help", status=2)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
     if arguments is None:  # otherwise the process is someone else's
@@ -105,9 +115,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
+    arguments = sys.argv[1:] if arguments is None else arguments
+    console.begin()
     try:
         with _tuning_warnings_as_notes():
-            application(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="tosmith")
+            status = application(arguments)(arguments, prog_name="tosmith", standalone_mode=False)
+        sys.exit(status or 0)
+    except typer.TyperException as error:
+        _refuse_usage(error)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (TosmithError, OSError) as error:
         console.fail(str(error))
     except MemoryError:

@@ -65,7 +65,9 @@ def bench(
         write_trace(trace, result.profile)
     if json:
         report = asdict(result)
-        console.document({**report.pop("timing"), **asdict(execution), **report})
+        console.document(
+            {**report.pop("timing"), **asdict(execution), **report, "file": trace and str(trace)}
+        )
         return
     if profile and result.profile:
         _show_profile(result.profile)

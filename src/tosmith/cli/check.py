@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tosmith.cli import console, options
 
@@ -17,36 +18,32 @@ _MOST_NAMES = 3
 _LONGEST_OPTION = 300
 
 
-def _list_targets(wanted: bool) -> None:
-    if wanted:
-        from tosmith.targets.target_file import load_target, target_names
+def _list_targets(context: typer.Context, wanted: bool) -> None:
+    if not wanted:
+        return
+    from tosmith.targets.target_file import load_target, target_names
 
-        console.table("targets", ((name, load_target(name).description) for name in target_names()))
-        raise typer.Exit
+    rows = [(name, load_target(name).description) for name in target_names()]
+    if context.meta["json"]:
+        console.document({"targets": [{"name": name, "description": text} for name, text in rows]})
+    else:
+        console.table("targets", rows)
+    raise typer.Exit
 
 
-Target = Annotated[
-    str,
-    typer.Option(
-        "--target", metavar="T", help="A name from 'tosmith check --list-targets', or a .toml file."
-    ),
-]
-Allow = Annotated[
-    list[str] | None,
-    typer.Option("--allow", metavar="TYPE|NAME", help="Accelerate only these layers. Repeatable."),
-]
-Deny = Annotated[
-    list[str] | None,
-    typer.Option("--deny", metavar="TYPE|NAME", help="Keep these layers on the host. Repeatable."),
-]
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """--list-targets answers before the other flags are read."""
+        ctx.meta["json"] = "--json" in args
+        return super().parse_args(ctx, args)
 
 
 def check(
     *,
     model: options.ModelFile,
-    target: Target,
-    allow: Allow = None,
-    deny: Deny = None,
+    target: options.Target,
+    allow: options.Allow = None,
+    deny: options.Deny = None,
     full: Annotated[
         bool, typer.Option("--full", help="Print every layer, cause, source and option.")
     ] = False,
@@ -65,7 +62,8 @@ def check(
     """Say which layers an NPU takes, and why it leaves the others. Exits with 1 if it rejects the model.
 
     \b
-    Example:
+    Examples:
+      tosmith check --list-targets
       tosmith check net.onnx --target tidl-9.0-am62a --html net.html
     """
     from tosmith import targets
@@ -79,15 +77,20 @@ def check(
 
         write_page(report, html, model.name)
     if json:
-        console.document(asdict(replace(report, options=dict(report.options))))
+        console.note(*report.notes)
+        console.document(
+            {**asdict(replace(report, options=dict(report.options))), "file": html and str(html)}
+        )
     else:
-        print_report(report, full)
+        _show(report, full)
         _print_options(report, whole=bool(full or allow or deny))
-    console.note(*report.notes)
+        if html:
+            console.say("", f"wrote {html}")
+        console.note(*report.notes)
     raise typer.Exit(int(report.rejected))
 
 
-def print_report(report: Report, full: bool = False) -> None:
+def _show(report: Report, full: bool) -> None:
     if full:
         rows = [(x.name, x.op, x.verdict, "" if x.part is not None else x.reason) for x in report.layers]
         console.table("layers", rows)

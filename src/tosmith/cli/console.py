@@ -8,24 +8,35 @@ from typing import Any, NoReturn
 
 from tosmith.errors import Caution
 
+_told: list[str] = []  # the notes and warnings of this command
+
+
+def begin() -> None:
+    _told.clear()
+
 
 def say(*lines: str) -> None:
     print(*map(_printable, lines), sep="\n", flush=True)
 
 
 def note(*notes: str) -> None:
+    """A `Caution` is printed as a warning."""
     for text in notes:
+        _told.append(text)
         print(f"{'warning' if isinstance(text, Caution) else 'note'}: {_printable(text)}", file=sys.stderr)
 
 
 def warn(*warnings: str) -> None:
-    for text in warnings:
-        print(f"warning: {_printable(text)}", file=sys.stderr)
+    note(*map(Caution, warnings))
 
 
-def fail(message: str) -> NoReturn:
+def progress(line: str) -> None:
+    print(_printable(line), file=sys.stderr)
+
+
+def fail(message: str, status: int = 1) -> NoReturn:
     print("error: " + "\n".join(map(_printable, message.split("\n"))), file=sys.stderr)
-    sys.exit(1)
+    sys.exit(status)
 
 
 def table(title: str, rows: Iterable[Sequence[str]]) -> None:
@@ -36,8 +47,10 @@ def table(title: str, rows: Iterable[Sequence[str]]) -> None:
 
 
 def document(content: Mapping[str, Any]) -> None:
-    """One JSON document. JSON has no NaN or infinity, so those become null."""
-    print(json.dumps(_finite(content), indent=2, allow_nan=False), flush=True)
+    """One JSON document, with all `notes` so far and the `warnings` among them. NaN and infinity are null."""
+    notes = list(dict.fromkeys([*_told, *content.get("notes", ())]))
+    told = {"notes": notes, "warnings": [text for text in notes if isinstance(text, Caution)]}
+    print(json.dumps(_finite({**content, **told}), indent=2, allow_nan=False), flush=True)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,15 +1,12 @@
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tosmith.cli import console, options
+from tosmith.cli import console, options, progress
 
 if TYPE_CHECKING:
     from tosmith.evaluate import Dataset, Prediction, Score
@@ -74,8 +71,8 @@ def eval(
     def scored(
         loaded: Model, samples: Dataset, settings: dict[str, Any], chosen: str | None, offset: int | None
     ) -> Score:
-        with open_session(loaded, **settings) as session, _bar("scoring", len(samples)) as progress:
-            return evaluate(session, samples, output=chosen, label_offset=offset, progress=progress)
+        with open_session(loaded, **settings) as session, progress.bar("scoring", len(samples)) as advance:
+            return evaluate(session, samples, output=chosen, label_offset=offset, progress=advance)
 
     pictures = picture_flags.options()
     other_file = Path(against) if against is not None and against not in ENGINES else None
@@ -98,7 +95,7 @@ def eval(
     if output:
         export.write_predictions(output, score, samples)
     document: dict[str, Any] = {"model": str(model), "dataset": str(dataset), "execution": asdict(execution)}
-    document |= export.summary(score) | {"unlisted": list(samples.unlisted)}
+    document |= export.summary(score) | {"unlisted": list(samples.unlisted), "file": output and str(output)}
     if not json:
         _show(score)
         if output:
@@ -147,19 +144,6 @@ def _carried_offset(
     name = scores_output(other.outputs, samples.batch, samples.numbering, chosen)
     extra = class_count(other.outputs[name], samples.batch) - score.classes
     return given + extra if abs(extra) == 1 else given
-
-
-@contextmanager
-def _bar(title: str, count: int) -> Iterator[Callable[[int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=count)
-        yield lambda done: bar.update(task, completed=done)
 
 
 def _show(score: Score) -> None:

@@ -39,14 +39,13 @@ def image(
     wanted, sides = None if format is None else pixel_format(format), None if size is None else _size(size)
     check_destination(destination, [source])
     texture, steps = convert_file(source, destination, wanted, mips, sides)
-    if steps:
-        console.note(", ".join(steps))
+    console.note(*steps)
     levels = len(texture.levels) if destination.suffix.lower() == ".dds" else 1
     # A picture file has 8-bit pixels, whatever they were made from.
     held = texture.format.name if destination.suffix.lower() in (".dds", ".npy") else None
     if json:
         sizes = {"width": texture.width, "height": texture.height, "mips": levels}
-        console.document({"output": str(destination), "format": held, **sizes, "notes": steps})
+        console.document({"file": str(destination), "output": str(destination), "format": held, **sizes})
         return
     facts = [f"{texture.width}x{texture.height}", held, f"{levels} mip levels" if levels > 1 else None]
     console.say(f"wrote {destination}: {', '.join(filter(None, facts))}")

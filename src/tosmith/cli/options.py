@@ -68,6 +68,16 @@ Inputs = Annotated[
     ),
 ]
 
+Target = Annotated[
+    str, _option("--target", "TARGET", "A name from `tosmith check --list-targets`, or a .toml file.")
+]
+Allow = Annotated[
+    list[str] | None, _option("--allow", "TYPE|NAME", "Accelerate only these layers. Repeatable.")
+]
+Deny = Annotated[
+    list[str] | None, _option("--deny", "TYPE|NAME", "Keep these layers on the host. Repeatable.")
+]
+
 
 @dataclass(frozen=True)
 class Selection:

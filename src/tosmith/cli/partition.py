@@ -4,18 +4,17 @@ from typing import Annotated
 import typer
 
 from tosmith.cli import console, options
-from tosmith.cli.check import Allow, Deny, Target
 
 
 def partition(
     *,
     model: options.ModelFile,
-    target: Target,
+    target: options.Target,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the parts and plan.json.")
     ],
-    allow: Allow = None,
-    deny: Deny = None,
+    allow: options.Allow = None,
+    deny: options.Deny = None,
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
@@ -36,7 +35,9 @@ def partition(
     subgraphs = sum(part.place == "accelerator" for part in plan.parts)
     if json:
         figures = {"subgraphs": subgraphs, "accelerated_share": report.accelerated_share}
-        console.document({"plan": str(output / "plan.json"), **figures, **plan.model_dump()})
+        console.document(
+            {"folder": str(output), "plan": str(output / "plan.json"), **figures, **plan.model_dump()}
+        )
         return
     console.table("parts", [(part.file, console.counted(len(part.layers), "layer")) for part in plan.parts])
     console.say(

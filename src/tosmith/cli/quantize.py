@@ -2,22 +2,19 @@ from __future__ import annotations
 
 import math
 import shlex
-import sys
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tosmith.cli import console, options
+from tosmith.cli import console, options, progress
 
 if TYPE_CHECKING:
     from tosmith.quantize import Report
 
-_Item = TypeVar("_Item")
 _MOST_ROWS = 12
 
 
@@ -97,7 +94,7 @@ def quantize(
         int16=int16 or (),
         io=io.value,
         engine=engine,
-        progress=_with_bar,
+        progress=progress.tracked,
     )
     result.save(output)
     console.warn(*report.warnings)
@@ -112,15 +109,6 @@ def quantize(
         f"calibrated on {console.counted(report.samples, 'sample')}"
     )
     _show(report)
-
-
-def _with_bar(items: Iterable[_Item], purpose: str, count: int) -> Iterable[_Item]:
-    if not sys.stderr.isatty():
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, purpose, count, console=Console(stderr=True), transient=True)
 
 
 def _show(report: Report) -> None:

@@ -18,9 +18,7 @@ _CAUSES_SHOWN = 5
 def repair(
     *,
     model: options.ModelFile,
-    target: Annotated[
-        str, typer.Option("--target", metavar="T", help="A built-in target's name, or a target file.")
-    ],
+    target: options.Target,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="The repaired model.")],
     inputs: options.Inputs = None,
     picture_flags: options.Pictures,
@@ -52,12 +50,12 @@ def repair(
     result = repairer.run(samples)
     result.save(output)
     console.note(*result.notes)
+    after = result.after.report
+    console.warn(*(f"{fault.reason}; {fault.remedy}" for fault in after.faults if not fault.rejects))
     if json:
         console.document(_document(result, output))
     else:
         _show(result, output)
-    after = result.after.report
-    console.warn(*(f"{fault.reason}; {fault.remedy}" for fault in after.faults if not fault.rejects))
     if after.rejected:
         reasons = (f"  {fault.reason}; {fault.remedy}" for fault in after.faults if fault.rejects)
         advice = f"  `tosmith check` on '{output}' gives each layer's reason"
@@ -72,7 +70,6 @@ def _document(result: Repair, output: Path) -> dict[str, Any]:
         "before": _figures(result.before),
         "after": _figures(result.after),
         "evidence": asdict(result.evidence),
-        "notes": result.notes,
     }
 
 

@@ -70,7 +70,8 @@ def run(
     rankings = classes.rank(results) if classes else []
     if json:
         outputs = [asdict(statistics(name, array)) for name, array in results.items()]
-        console.document({"outputs": outputs, "rankings": [asdict(ranking) for ranking in rankings]})
+        ranked = [asdict(ranking) for ranking in rankings]
+        console.document({"file": output and str(output), "outputs": outputs, "rankings": ranked})
         return
     for ranking in rankings:
         _show_ranking(ranking)

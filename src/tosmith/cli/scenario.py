@@ -14,16 +14,21 @@ from tosmith.cli import console, options
 from tosmith.cli.groups import with_groups
 from tosmith.errors import Caution, InputError
 
-app = typer.Typer(
-    help="Write and run scenarios of Arm's ML SDK for Vulkan.", no_args_is_help=True, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 _HIDDEN = typer.Option(hidden=True)
 
 
 @app.callback()
-def _start_lean() -> None:
-    """A run is mostly start-up, and BLAS would spend part of it on threads that stay idle."""
+def _scenario() -> None:
+    """Write and run scenarios of Arm's ML SDK for Vulkan.
+
+    \b
+    Examples:
+      tosmith scenario template net.vgf --input x.npy --output y.npy -o scenario.json
+      tosmith scenario run --scenario scenario.json
+    """
+    # A run is mostly start-up, and BLAS would spend part of it on threads that stay idle.
     if "numpy" not in sys.modules:  # otherwise the process is someone else's
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -88,6 +93,7 @@ def template(
     frame_boundaries: Annotated[
         bool, typer.Option("--frame-boundaries", help="Put a frame boundary before and after the graph.")
     ] = False,
+    json: options.Json = False,
 ) -> None:
     """Write the scenario that runs a model once.
 
@@ -104,7 +110,7 @@ def template(
     content = scenario.template(
         model, file, inputs=inputs or (), outputs=outputs or (), frame_boundaries=frame_boundaries
     )
-    if file is None:
+    if file is None and not json:
         print(dumps(content, indent=4, sort_keys=True))
         return
     paths = [
@@ -112,14 +118,20 @@ def template(
     ]
     if placeholders := [path for path in paths if path.startswith("TEMPLATE_PATH_")]:
         console.note(f"replace {', '.join(placeholders)} with paths before running it")
-    console.say(f"wrote {file}")
+    if json:
+        console.document({"file": file and str(file), "placeholders": placeholders, "scenario": content})
+    else:
+        console.say(f"wrote {file}")
 
 
 def run(
     *,
     file: Annotated[Path, typer.Option("--scenario", metavar="FILE", help="The scenario's JSON file.")],
     output: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder for results. Default: the scenario's.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="The folder for results. Default: the scenario's."
+        ),
     ] = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=1, help="Run the commands this many times.")] = 1,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and compile, but run nothing.")] = False,

@@ -1,16 +1,31 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tosmith.cli import console
 
 if TYPE_CHECKING:
     from tosmith.sweep import Result
     from tosmith.sweep.results import Outcome
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--json FILE` writes a file. Without one, --json prints, as it does for every command."""
+        words = [*args, "-"]
+        for k, word in enumerate(args):
+            names_input = Path(words[k + 1]).suffix.lower() in (".toml", ".sqlite")
+            if word == "--json" and (words[k + 1].startswith("-") or names_input):
+                words[k] = "--print-json"
+        return super().parse_args(ctx, words[:-1])
 
 
 def sweep(
@@ -25,7 +40,13 @@ def sweep(
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the points as CSV.")] = None,
-    json: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the points as JSON.")] = None,
+    json: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="[FILE.json]", help="Print one JSON document, or write the points to this file."
+        ),
+    ] = None,
+    print_json: Annotated[bool, typer.Option("--print-json", hidden=True)] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the points, and run none.")] = False,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try the failed and the skipped points again.")
@@ -59,7 +80,7 @@ def sweep(
     if compare:
         if file or running or html or csv or json:
             raise typer.BadParameter("it goes only with --slower and --less-accurate", param_hint="--compare")
-        _compare(*compare, slower, less_accurate)
+        _compare(*compare, slower, less_accurate, print_json)
         return
     if file is None:
         raise typer.BadParameter("give a sweep's .toml file, or --compare OLD NEW", param_hint="FILE")
@@ -67,12 +88,13 @@ def sweep(
     if running and not is_spec:
         raise typer.BadParameter("only a .toml file can be run", param_hint="FILE")
     if dry_run:
-        _list(file)
+        _list(file, print_json)
         return
     database = database or (file.with_suffix(".sqlite") if is_spec else file)
     _check_exports([path for path in (html, csv, json) if path], [file, database])
     if is_spec:
-        results = run_sweep(file, database, retry_failed=retry_failed, scheduler=scheduler, progress=_tell)
+        tell = partial(_tell, console.progress if print_json else console.say)
+        results = run_sweep(file, database, retry_failed=retry_failed, scheduler=scheduler, progress=tell)
     else:
         results = read_results(database)
     if html:
@@ -81,7 +103,11 @@ def sweep(
         write_csv(csv, results)
     if json:
         write_json(json, results)
-    _summarize(results, database)
+    _warn(results)
+    if print_json:
+        console.document({"file": str(database), "points": list(map(asdict, results))})
+    else:
+        _summarize(results, database)
     statuses = {result.status for result in results}
     if is_spec and ("failed" in statuses or "done" not in statuses):
         raise typer.Exit(1)
@@ -96,23 +122,36 @@ def _check_exports(exports: list[Path], sources: list[Path]) -> None:
             raise typer.BadParameter(f"'{path}' is named twice")
 
 
-def _list(file: Path) -> None:
+def _list(file: Path, json: bool) -> None:
     from tosmith.sweep.points import read_plan
 
     points = read_plan(file).points
     objections = [point.objection for point in points]
+    if json:
+        entries = [
+            {"point": str(point), "skipped": why} for point, why in zip(points, objections, strict=True)
+        ]
+        console.document({"points": entries})
+        return
     for point, objection in zip(points, objections, strict=True):
         console.say(f"{point}  skipped: {objection}" if objection else str(point))
     console.say(f"{console.counted(len(points), 'point')}, {sum(map(bool, objections)):,} to be skipped")
 
 
-def _tell(count: int, due: int, point: str, outcome: Outcome) -> None:
+def _tell(say: Callable[[str], None], count: int, due: int, point: str, outcome: Outcome) -> None:
     if outcome.measurement:
         accuracy = f", top-1 {outcome.accuracy.top1:.2%}" if outcome.accuracy else ""
         found = f"{outcome.measurement.median_ms:.3f} ms{accuracy} (took {outcome.seconds:.1f} s)"
     else:
         found = outcome.status
-    console.say(f"[{count}/{due}] {point}: {found}")
+    say(f"[{count}/{due}] {point}: {found}")
+
+
+def _warn(results: list[Result]) -> None:
+    if unreadable := max((result.unreadable or 0 for result in results), default=0):
+        console.warn(f"{console.counted(unreadable, 'sample')} could not be read; `tosmith eval` names them")
+    if any(result.seeded for result in results):
+        console.note("seeded weights give timings only, never an accuracy")
 
 
 def _summarize(results: list[Result], database: Path) -> None:
@@ -125,22 +164,21 @@ def _summarize(results: list[Result], database: Path) -> None:
         console.table("skipped", [(console.counted(n, "point"), reason) for reason, n in skips.items()])
     if failed := [(r.label, " ".join((r.reason or "").split())) for r in results if r.status == "failed"]:
         console.table("failed (--retry-failed tries them again)", failed)
-    if unreadable := max((result.unreadable or 0 for result in results), default=0):
-        console.warn(f"{console.counted(unreadable, 'sample')} could not be read; tosmith eval names them")
-    if any(result.seeded for result in results):
-        console.note("seeded weights give timings only, never an accuracy")
     counts = ", ".join(f"{n:,} {status}" for status, n in Counter(r.status for r in results).items())
     console.say(f"{database}: {counts}")
 
 
-def _compare(old: Path, new: Path, slower: float, less_accurate: float) -> None:
+def _compare(old: Path, new: Path, slower: float, less_accurate: float, json: bool) -> None:
     from tosmith.sweep import compare, read_results
 
     found = compare(read_results(old), read_results(new), slower=slower, less_accurate=less_accurate)
     console.note(*found.notes)
-    if found.regressions:
-        console.table("regressions", [(each.point, each.kind, each.detail) for each in found.regressions])
-    regressions = console.counted(len(found.regressions), "regression")
-    console.say(f"{regressions} in {console.counted(found.compared, 'point')}")
+    if json:
+        console.document(asdict(found))
+    else:
+        if found.regressions:
+            console.table("regressions", [(each.point, each.kind, each.detail) for each in found.regressions])
+        regressions = console.counted(len(found.regressions), "regression")
+        console.say(f"{regressions} in {console.counted(found.compared, 'point')}")
     if found.regressions:
         raise typer.Exit(1)

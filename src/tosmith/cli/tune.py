@@ -1,15 +1,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tosmith.cli import console, options
+from tosmith.cli import console, options, progress
 
 if TYPE_CHECKING:
     from tosmith.bench import Tuning
@@ -76,9 +75,10 @@ def tune(
     if import_from:
         count("imported", bench.import_tuning(import_from, **choices))
     if loaded:
-        with _bar(budget) as progress:
+        with progress.bar("tuning", budget, redraws=False) as advance:
             feeds = given.arrays if given else None
-            result = bench.tune(loaded, feeds, budget=budget, progress=progress, **choices)
+            tell = advance if sys.stderr.isatty() else partial(_log_step, budget)
+            result = bench.tune(loaded, feeds, budget=budget, progress=tell, **choices)
         console.note(*result.notes)
         report |= asdict(result)
         if not json:
@@ -86,23 +86,11 @@ def tune(
     if export_to:
         count("exported", bench.export_tuning(export_to, **choices))
     if json:
-        console.document(report)
+        console.document({**report, "file": export_to and str(export_to)})
 
 
-@contextmanager
-def _bar(budget: float) -> Iterator[Callable[[float, str], None]]:
-    """A log gets a line for each step instead."""
-    if not sys.stderr.isatty():
-        yield lambda spent, state: print(f"tuning {min(spent / budget, 1):4.0%}  {state}", file=sys.stderr)
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
-    columns = "tuning", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}"
-    # A thread that redraws the bar would disturb the timing.
-    with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("", total=budget)
-        yield lambda spent, state: bar.update(task, completed=spent, description=state, refresh=True)
+def _log_step(budget: float, spent: float, state: str) -> None:
+    console.progress(f"tuning {min(spent / budget, 1):4.0%}  {state}")
 
 
 def _show(result: Tuning) -> None:
