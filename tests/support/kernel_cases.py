@@ -289,7 +289,7 @@ def elementwise():
         case.expect(tosa.MUL(x, y, shift=31 if dtype is I32 else 0))
         case.expect(tosa.NEGATE(x, input1_zp=100 * (dtype is I8), output_zp=-5 * (dtype is I8)))
         case.expect(tosa.SELECT(tosa.LOGICAL_NOT(tosa.CAST(counts, dtype=BOOL)), x, y))
-        for target in {I8, I16, I32, F32} - {dtype}:
+        for target in (each for each in (I8, I16, I32, F32) if each is not dtype):
             case.expect(tosa.CAST(x, dtype=target))
     x = case.input(40, dtype=I32)
     case.expect(tosa.INTDIV(x, case.given(np.r_[-20:0, 1:21].astype(np.int32) ** 3)))

@@ -124,6 +124,14 @@ def test_a_device_is_named_by_number_or_by_a_part_of_its_name():
             number_of(wrong, known)
 
 
+def test_an_adreno_is_also_named_by_its_version():
+    known = [Device("QUALCOMM Adreno(TM)", version=f"OpenCL 2.0 Adreno(TM) {model}") for model in (505, 740)]
+    assert [number_of(name, known) for name in ("740", "adreno 505", "Adreno(TM) 740")] == [1, 0, 1]
+    assert number_of("opencl", [*known, Device("UHD", platform="Intel OpenCL")]) == 2
+    with pytest.raises(tosmith.InputError, match=r"(?s)more than one.*505.*740"):
+        number_of("adreno", known)
+
+
 def test_adrenos_of_one_name_have_records_of_their_own(monkeypatch):
     def path(model):
         device = Device("QUALCOMM Adreno(TM)", version=f"OpenCL 2.0 Adreno(TM) {model}")

@@ -178,10 +178,6 @@ class _Tile:
         used = min(width, self.kernel.shape[-1] - vector * width)
         return Position((*(0,) * (rank - 3), row, column, vector * width), rank - 1, used)
 
-    def _operand(self, loaded: str, stem: str) -> str:
-        widened = f"CONVERT({loaded}, vl)" if self.lanes == "vl" else loaded
-        return self.function.let(f"const {self.lanes}", widened, stem)
-
     def _multiply(self, input_taps: Sequence[Index], weight_taps: Sequence[Index]) -> None:
         function, operands = self.function, self.operands
         for stream in self.streams:
@@ -190,17 +186,16 @@ class _Tile:
         for v in range(self.choices.vectors):
             at = self._at(0, 0, v).with_taps(weight_taps)
             at = replace(at, lanes=function.target.lanes) if operands.panel_size else at
-            weights.append(self._operand(function.load(operands.weight, at), "w"))
+            weights.append(function.factor(self.lanes, function.load(operands.weight, at), "w"))
         kind = f"i{32 // operands.group}"
         with self._positions("UNROLLED") as (row, column):
             at = self._at(row, column, 0).with_taps(input_taps)
             if operands.group == 1:
-                x = self._operand(function.load(operands.x, at), "a")
+                x = function.factor(self.lanes, function.load(operands.x, at), "a")
             else:
                 count = min(operands.group, operands.x.shape[-1])
-                x = self._operand(
-                    f"splat_group_{kind}({function.address(operands.x, at.indices)}, {count})", "a"
-                )
+                group = f"splat_group_{kind}({function.address(operands.x, at.indices)}, {count})"
+                x = function.factor(self.lanes, group, "a")
             for v, weight in enumerate(weights):
                 total = f"sum[{row}][{column}][{v}]"
                 step = (

@@ -119,9 +119,6 @@ def _emit_run(
     n, _, column, channel = corner
     in_halves = _multiplies_halves(kernel, function.target)
 
-    def operand(loaded: str, stem: str) -> str:
-        return function.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
-
     bias = function.let(f"const {lanes}", function.load(anchor.bias, Position(corner, 3, used)), "bias")
     function.line(f"{lanes} sum[{count}] = {{{', '.join([bias] * count)}}};")
     by_input: dict[int, list[tuple[int, int]]] = {}
@@ -136,13 +133,13 @@ def _emit_run(
                 [anchor.x], (n, f"({linear([(row, anchor.dilation[0])], 'top')})", start, channel)
             ),
         ):
-            weights = {
-                tap: operand(function.load(anchor.weight, Position((row, tap, channel), 2, used)), "w")
-                for tap in sorted({tap for _, tap in products})
-            }
+            weights = {}
+            for tap in sorted({tap for _, tap in products}):
+                loaded = function.load(anchor.weight, Position((row, tap, channel), 2, used))
+                weights[tap] = function.factor(lanes, loaded, "w")
             for offset, uses in sorted(by_input.items()):
                 loaded = function.load(anchor.x, Position((0, 0, offset - leftmost, 0), 3, used))
-                x = operand(linear([(-anchor.input_zp, 1)], loaded), "a")
+                x = function.factor(lanes, linear([(-anchor.input_zp, 1)], loaded), "a")
                 for pixel, tap in uses:
                     step = (
                         f"= dot_i16(sum[{pixel}], {x}, {weights[tap]})"

@@ -67,8 +67,8 @@ def along_last_axis(
 
 def _arranged(kernel: Kernel, width: int, by_rows: bool) -> Kernel:
     """Axes merged, in the order of the output's memory, but with the cheapest to vectorise last."""
-    order = sorted(range(len(kernel.shape)), key=lambda axis: -abs(kernel.output.strides[axis]))
-    groups = merged_axes([kernel.output, *kernel.reads], [k for k in order if k != 1 or not by_rows]) or [[]]
+    order = [axis for axis in kernel.output.sparsest_first if axis != 1 or not by_rows]
+    groups = merged_axes([kernel.output, *kernel.reads], order) or [[]]
     kernel = kernel.regroup([[1], *groups] if by_rows else groups)
     indexed = [index for a in kernel.anchors.values() if isinstance(a, Lookup) for index in a.indices]
 

@@ -12,14 +12,12 @@ from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.rendering.normalization import Term, standardized
 from tosmith.engines.rendering.reduction import fold_lanes
 from tosmith.engines.schedule.steps import Kernel, Normalization, Reduction
-from tosmith.engines.schedule.views import merged_axes
 from tosmith.ir import Op, tosa
 
 
 def emit_normalization(function: Function, kernel: Kernel) -> None:
     """for each row: one or two statistics, then the results"""
-    last = len(kernel.shape) - 1
-    kernel = kernel.regroup([*merged_axes([kernel.output, *kernel.reads], range(last)), [last]])
+    kernel = kernel.as_rows()
     anchor, (value,), (*outer, length) = kernel.anchor, kernel.anchors, kernel.shape
     assert isinstance(anchor, Normalization)
     function.method = "softmax" if anchor.op is ops.softmax_along else "normalization"

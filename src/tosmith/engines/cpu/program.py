@@ -18,7 +18,7 @@ from tosmith.engines.rendering.code import Code, comment, element_type, linear
 from tosmith.engines.rendering.expressions import cost
 from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import ALIGNMENT, aligned
-from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, Strips
+from tosmith.engines.schedule.steps import Branch, Call, Fill, Kernel, Loop, Scatter, Step, Strips
 from tosmith.engines.schedule.views import Buffer, View, merged_axes, regroup
 from tosmith.errors import ExecutionError
 from tosmith.ir import Array, Origin
@@ -30,12 +30,6 @@ _WORTH_SHARING = 12_000
 _WORTH_A_PIECE = 100_000
 _ROWS_WORTH_A_PIECE = 56  # of strips, where a piece begins by computing again the rows above it
 _MOST_PIECES = 8
-
-
-@dataclass(frozen=True)
-class Call:
-    step: Kernel | Fill | Scatter
-    method: str  # the kernel family and its choices, for people
 
 
 @dataclass(frozen=True)

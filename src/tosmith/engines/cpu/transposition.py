@@ -7,20 +7,14 @@ from tosmith.engines.rendering.body import Position
 from tosmith.engines.rendering.code import lanes_type
 from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.schedule.steps import Kernel
-from tosmith.engines.schedule.views import merged_axes
 from tosmith.ir import Value
-
-
-def _merged(kernel: Kernel) -> Kernel:
-    order = sorted(range(len(kernel.shape)), key=lambda axis: -abs(kernel.output.strides[axis]))
-    return kernel.regroup(merged_axes([kernel.output, *kernel.reads], order) or [[]])
 
 
 def crossing_axes(kernel: Kernel, lanes: int) -> tuple[Value, int] | None:
     """An operand that is dense along another merged axis than the output's last, and that axis."""
     if kernel.anchors:
         return None
-    kernel = _merged(kernel)
+    kernel = kernel.in_memory_order()
     if kernel.output.strides[-1] != 1 or 2 * kernel.shape[-1] < lanes:
         return None
     for value, view in kernel.loads.items():
@@ -35,7 +29,7 @@ def emit_transposition(function: Function, kernel: Kernel) -> None:
     lanes, found = function.target.lanes, crossing_axes(kernel, function.target.lanes)
     assert found
     value, read_axis = found
-    kernel = _merged(kernel)
+    kernel = kernel.in_memory_order()
     last = len(kernel.shape) - 1
     kernel = kernel.regroup([[k] for k in (*(k for k in range(last) if k != read_axis), read_axis, last)])
     *outer, height, width = kernel.shape

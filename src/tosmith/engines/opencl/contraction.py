@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tosmith.engines.opencl.function import Emission, Function
-from tosmith.engines.opencl.tiles import evened, for_each_sum, operand, sums_type, tile_count, tile_start
+from tosmith.engines.opencl.tiles import evened, for_each_sum, sums_type, tile_count, tile_start
 from tosmith.engines.rendering.body import Position
 from tosmith.engines.rendering.code import Index, linear
 from tosmith.engines.rendering.expressions import finish
@@ -190,17 +190,17 @@ class _Tile:
     def _multiply(
         self, sums: Sequence[Sequence[str]], outer: Sequence[Index], tap: Index, depth: int
     ) -> None:
-        function, kernel = self.function, self.kernel
+        function, lanes = self.function, sums_type(self.kernel)
 
         def numbers_of(row: int) -> str:
             at = self._at(row, 0).with_taps([*outer, tap])
             along_taps = Position(at.indices, len(at.indices) - 1, depth)
-            return operand(function, kernel, function.load(self.numbers, along_taps), "a")
+            return function.factor(lanes, function.load(self.numbers, along_taps), "a")
 
         def vectors_at(step: int) -> list[str]:
             taps = [*outer, f"({linear([(tap, 1), (step, 1)])})"]
             places = [self._at(0, vector).with_taps(taps) for vector in range(self.choices.vectors)]
-            return [operand(function, kernel, function.load(self.vectors, at), "b") for at in places]
+            return [function.factor(lanes, function.load(self.vectors, at), "b") for at in places]
 
         steps = [vectors_at(step) for step in range(depth)]
         for row, totals in enumerate(sums):

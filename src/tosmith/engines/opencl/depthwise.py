@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tosmith.engines.opencl.function import Emission, Function
-from tosmith.engines.opencl.tiles import evened, for_each_sum, operand, sums_type, tile_count, tile_start
+from tosmith.engines.opencl.tiles import evened, for_each_sum, sums_type, tile_count, tile_start
 from tosmith.engines.rendering.body import Position
 from tosmith.engines.rendering.code import Index, lanes_type, linear
 from tosmith.engines.rendering.expressions import finish
@@ -124,7 +124,7 @@ class _Run:
                 [f"{along} >= 0"] * (lowest + offset < 0) + [f"{along} < {size}"] * (highest + offset >= size)
             ):
                 loaded = self._gathered(along, columns) if columns else self._input(along, across)
-                x = operand(function, self.kernel, linear([(-anchor.input_zp, 1)], loaded), "a")
+                x = function.factor(sums_type(self.kernel), linear([(-anchor.input_zp, 1)], loaded), "a")
                 for total, weight in products:
                     added = f"{total} + {x} * {weight}"
                     function.line(f"{total} = {f'select({total}, {added}, {mask})' if mask else added};")
@@ -132,7 +132,7 @@ class _Run:
     def _weight(self, along: int, across: Index) -> str:
         taps = (along, across) if self.run_axis == _HEIGHT else (across, along)
         at = Position((*taps, self.corner[_CHANNELS]), 2, self._lanes if self.lane_axis == _CHANNELS else 1)
-        return operand(self.function, self.kernel, self.function.load(self.anchor.weight, at), "w")
+        return self.function.factor(sums_type(self.kernel), self.function.load(self.anchor.weight, at), "w")
 
     def _input(self, along: str, across: str, lanes: int = 0) -> str:
         x, (n, _, _, channel) = self.anchor.x, self.corner

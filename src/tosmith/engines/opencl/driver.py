@@ -82,18 +82,29 @@ def devices() -> list[Device]:
     return [_described(handle) for handle in _handles()]
 
 
+def _named(text: str, known: list[Device]) -> list[int]:
+    """Versions come second, since they have much in common. Some Adrenos name their model only there."""
+
+    def within(labels: list[str]) -> list[int]:
+        wanted = text.replace("(tm)", "")
+        return [k for k, label in enumerate(labels) if wanted in label.lower().replace("(tm)", "")]
+
+    names = [f"{each.name} {each.platform}" for each in known]
+    return within(names) or within([each.version for each in known])
+
+
 def number_of(wanted: str | int | None, known: list[Device]) -> int:
-    """`wanted` is a device's number, or else a part of its name or its platform's."""
+    """`wanted` is a device's number, or else a part of its name, its platform's or its version."""
     text = "0" if wanted is None else str(wanted).strip().lower()
     if text in map(str, range(len(known))):
         return int(text)
     is_name = isinstance(wanted, str) and text and not (text.isdigit() and len(text) < 3)  # as in Adreno 740
-    matches = [
-        k for k, each in enumerate(known) if is_name and text in f"{each.name} {each.platform}".lower()
-    ]
+    matches = _named(text, known) if is_name else []
     if len(matches) == 1:
         return matches[0]
-    listing = "".join(f"\n  {k}  {each.name} ({each.platform})" for k, each in enumerate(known))
+    listing = "".join(
+        f"\n  {k}  {it.name} ({it.platform}, {it.version})" for k, it in enumerate(known)
+    )
     count = "more than one" if matches else "no"
     raise InputError(f"--device {wanted!r} names {count} OpenCL device; give one of these numbers:{listing}")
 

@@ -10,9 +10,8 @@ from tosmith.engines.choosing import Choices, Chooser
 from tosmith.engines.opencl.device import Device
 from tosmith.engines.rendering.body import Body, Position
 from tosmith.engines.rendering.code import Index
-from tosmith.engines.schedule.views import Buffer, View, allocate
-from tosmith.engines.settings import Settings
-from tosmith.ir import DType, Origin, Shape, TensorType
+from tosmith.engines.schedule.views import View
+from tosmith.ir import DType, Origin, Shape
 
 
 class Function(Body):
@@ -26,7 +25,6 @@ class Function(Body):
 
     def __init__(self, output: View, device: Device) -> None:
         super().__init__(output, device.family.lanes)
-        self.device = device
         self.items: Shape = (1, 1, 1)
         self.group: Shape | None = None  # set only if the code depends on it
         self.numbers: list[int] = []
@@ -70,7 +68,7 @@ class Function(Body):
         return {name: name if count > 1 else 0 for name, count in counts.items()}
 
     def local_array(self, type: str, count: int, stem: str = "shared") -> str:
-        """Memory that a group shares. Keep all of it within `device.local_bytes`."""
+        """Memory that a group shares. Keep all of it within the device's `local_bytes`."""
         name = f"{stem}{next(self._numbers)}"
         self.lines.insert(0, f"    local {type} {name}[{count}];")
         return name
@@ -104,22 +102,14 @@ class Emission:
     """The kernels of one step, which run in the order that they were begun."""
 
     device: Device
-    settings: Settings
     chooser: Chooser
     origin: Origin
     method: str = "loops"  # the kernel family and its choices, for people
     functions: list[Function] = field(default_factory=list)
-    temporaries: list[Buffer] = field(default_factory=list)
 
     def function(self, output: View) -> Function:
         self.functions.append(Function(output, self.device))
         return self.functions[-1]
-
-    def temporary(self, type: TensorType) -> View:
-        """Device memory that lasts for this step. It begins with whatever an earlier step left."""
-        view = allocate(type)
-        self.temporaries.append(view.buffer)
-        return view
 
     def choose(self, key: str, default: Choices, candidates: Callable[[], Sequence[Choices]]) -> Choices:
         return self.chooser.choose(key, self.origin, default, candidates)

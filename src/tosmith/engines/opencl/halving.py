@@ -11,7 +11,7 @@ import numpy as np
 from tosmith.engines.opencl.device import Device
 from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import plan_arena
-from tosmith.engines.schedule.steps import Branch, Contraction, Fill, Kernel, Loop, Scatter, Step
+from tosmith.engines.schedule.steps import Branch, Contraction, Fill, Kernel, Loop, Scatter, Step, flattened
 from tosmith.engines.schedule.views import Buffer, View
 from tosmith.errors import ExecutionError
 from tosmith.ir import DType, TensorType
@@ -31,12 +31,8 @@ def with_halves(schedule: Schedule, device: Device) -> Schedule:
 
 
 def _operands(steps: Sequence[Step]) -> Iterator[Buffer]:
-    for step in steps:
-        if isinstance(step, Branch):
-            yield from _operands([*step.then_steps, *step.else_steps])
-        elif isinstance(step, Loop):
-            yield from _operands([*step.test, *step.body])
-        elif isinstance(step, Kernel) and step.anchor and (weight := getattr(step.anchor, "weight", None)):
+    for step in flattened(steps):
+        if isinstance(step, Kernel) and step.anchor and (weight := getattr(step.anchor, "weight", None)):
             if isinstance(step.anchor, Contraction) and step.anchor.method == "winograd":
                 continue  # the last transform would magnify the rounding
             yield from (step.anchor.x.buffer, weight.buffer)

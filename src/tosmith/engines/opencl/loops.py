@@ -9,12 +9,11 @@ from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.rendering.lookup import look_up
 from tosmith.engines.rendering.reduction import reduce_in_lanes
 from tosmith.engines.schedule.steps import Anchor, Kernel, Lookup, Reduction
-from tosmith.engines.schedule.views import merged_axes
 
 
 def emit_loops(emission: Emission, kernel: Kernel) -> None:
     """Neighbouring work items write neighbouring vectors."""
-    kernel = in_memory_order(kernel)
+    kernel = kernel.in_memory_order()
     function = emission.function(kernel.output)
     *outer, length = kernel.shape
     counts = {f"i{k}": size for k, size in enumerate(outer)}
@@ -39,12 +38,6 @@ def for_vector(function: Function, vector: Index, length: int, body: Callable[[I
         body(first, function.lanes)
     with function.block("else"):
         body(length - rest, rest)
-
-
-def in_memory_order(kernel: Kernel) -> Kernel:
-    """Axes merged, with the output's densest last."""
-    order = sorted(range(len(kernel.shape)), key=lambda axis: -abs(kernel.output.strides[axis]))
-    return kernel.regroup(merged_axes([kernel.output, *kernel.reads], order) or [[]])
 
 
 def _anchor(function: Function, anchor: Anchor, at: Position) -> str:

@@ -38,10 +38,6 @@ def end_to_end(buffers: Iterable[Buffer], start: int = 0) -> dict[Buffer, int]:
     return offsets
 
 
-def end_of(offsets: Mapping[Buffer, int], start: int = 0) -> int:
-    return max((offset + aligned(buffer.type.nbytes) for buffer, offset in offsets.items()), default=start)
-
-
 class Memory:
     def __init__(self, device: Device, arena: Mapping[Buffer, int], weights: Mapping[Buffer, int]) -> None:
         self.blocks: list[Block] = []
@@ -77,7 +73,7 @@ class Memory:
         return parts
 
     def _add(self, offsets: Mapping[Buffer, int]) -> None:
-        size = end_of(offsets)
+        size = max(offset + aligned(buffer.type.nbytes) for buffer, offset in offsets.items())
         data = None if next(iter(offsets)).data is None else np.zeros(size, np.uint8)
         for buffer, offset in offsets.items():
             self._places[buffer] = Place(len(self.blocks), offset)

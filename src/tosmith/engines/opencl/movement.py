@@ -15,8 +15,7 @@ def emit_fill(emission: Emission, step: Fill) -> None:
     """A model has many small borders, so their shapes are arguments, and a few kernels serve them all."""
     emission.method = "fill"
     view = step.output
-    order = sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
-    axes = regroup(view, merged_axes([view], order)).axes
+    axes = regroup(view, merged_axes([view], view.sparsest_first)).axes
     axes = [(1, 0)] * (3 - len(axes)) + axes
     function = emission.function(view)
     function.items = (math.prod(view.shape), 1, 1)

@@ -13,21 +13,15 @@ from tosmith.engines.opencl.device import Device
 from tosmith.engines.opencl.families import emit
 from tosmith.engines.opencl.function import Emission, Function
 from tosmith.engines.opencl.halving import with_halves
-from tosmith.engines.opencl.memory import Block, Memory, Place, end_of, end_to_end
+from tosmith.engines.opencl.memory import Block, Memory, Place, end_to_end
 from tosmith.engines.opencl.work_groups import candidate_groups, rounded_up, static_group
 from tosmith.engines.rendering.code import comment, element_type
 from tosmith.engines.schedule import Schedule
-from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, Strips
+from tosmith.engines.schedule.steps import Branch, Call, Loop, Step, Strips, flattened
 from tosmith.engines.schedule.views import Buffer, View
 from tosmith.engines.settings import Settings
 from tosmith.errors import ExecutionError
 from tosmith.ir import Origin, Shape, TensorType
-
-
-@dataclass(frozen=True)
-class Call:
-    step: Kernel | Fill | Scatter
-    method: str  # the kernel family and its choices, for people
 
 
 @dataclass(frozen=True)
@@ -149,22 +143,15 @@ class _Writer:
         self._pending = enumerate(self._emissions)
         self.slots = {buffer.slot: buffer for buffer in self._used if buffer.slot is not None}
         arena = {**schedule.arena.offsets, **end_to_end(self.slots.values(), schedule.arena.size)}
-        scratch = end_of(arena)
-        for emission in self._emissions:
-            arena |= end_to_end(emission.temporaries, scratch)
         self.memory = Memory(device, arena, end_to_end(b for b in self._used if b.data is not None))
 
     def _emit(self, steps: Sequence[Step]) -> None:
-        for step in steps:
+        for step in flattened(steps):
             assert not isinstance(step, Strips)
-            if isinstance(step, Branch):
+            if isinstance(step, Branch | Loop):
                 self._used.append(step.condition.buffer)
-                self._emit([*step.then_steps, *step.else_steps])
-            elif isinstance(step, Loop):
-                self._used.append(step.condition.buffer)
-                self._emit([*step.test, *step.body])
             else:
-                emission = Emission(self._device, self._settings, self._chooser, step.origin)
+                emission = Emission(self._device, self._chooser, step.origin)
                 emit(emission, step)
                 self._used += [buffer for each in emission.functions for buffer, _ in each.parameters]
                 self._emissions.append(emission)

@@ -11,6 +11,7 @@ from tosmith.engines.opencl.building import build_program
 from tosmith.engines.opencl.driver import reporting
 from tosmith.engines.opencl.memory import Place
 from tosmith.engines.opencl.program import Command, If, Launch, Program
+from tosmith.engines.schedule.steps import endless_loop
 from tosmith.errors import ExecutionError
 from tosmith.ir import Array, Shape
 from tosmith.ir.operators.control import MOST_ITERATIONS
@@ -86,9 +87,7 @@ class DeviceRunner:
                     if not self._holds(command.condition):
                         break
                     if rounds == MOST_ITERATIONS:
-                        raise ExecutionError(
-                            f"{command.origin}: the loop has not ended after {MOST_ITERATIONS:,} iterations"
-                        )
+                        raise ExecutionError(endless_loop(command.origin))
                     self._run(command.body)
 
     def _launch(self, launch: Launch) -> Any:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from tosmith import ops
 from tosmith.engines.opencl.function import Emission, Function
-from tosmith.engines.opencl.loops import emit_loops, for_vector, in_memory_order
+from tosmith.engines.opencl.loops import emit_loops, for_vector
 from tosmith.engines.rendering.body import Position
 from tosmith.engines.rendering.code import Index, lanes_type
 from tosmith.engines.rendering.expressions import finish
 from tosmith.engines.rendering.normalization import Term, standardized
 from tosmith.engines.rendering.reduction import accumulate, fold_lanes, neutral, runs_across_lanes
 from tosmith.engines.schedule.steps import Kernel, Normalization, Reduction
-from tosmith.engines.schedule.views import merged_axes
 from tosmith.ir import Op, tosa
 
 _LEAST_EACH = 4  # vectors, below which a member spends more on barriers than on its share
@@ -28,7 +27,7 @@ class Team:
 
 
 def emit_reduction(emission: Emission, kernel: Kernel) -> None:
-    arranged = in_memory_order(kernel)
+    arranged = kernel.in_memory_order()
     anchor, rank, lanes = arranged.anchor, len(arranged.shape), emission.device.family.lanes
     assert isinstance(anchor, Reduction)
     if anchor.op is tosa.ARGMAX or anchor.weight or anchor.bias:
@@ -148,8 +147,7 @@ def _over_row(function: Function, anchor: Reduction, size: int, count: int, term
 
 def emit_normalization(emission: Emission, kernel: Kernel) -> None:
     """for each row: one or two statistics, then the results"""
-    last = len(kernel.shape) - 1
-    kernel = kernel.regroup([*merged_axes([kernel.output, *kernel.reads], range(last)), [last]])
+    kernel = kernel.as_rows()
     anchor, (value,), (*outer, length) = kernel.anchor, kernel.anchors, kernel.shape
     assert isinstance(anchor, Normalization)
     function, is_softmax = emission.function(kernel.output), anchor.op is ops.softmax_along

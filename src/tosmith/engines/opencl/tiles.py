@@ -32,12 +32,6 @@ def sums_type(kernel: Kernel) -> str:
     return lanes_type(sums.dtype)
 
 
-def operand(function: Function, kernel: Kernel, loaded: str, stem: str) -> str:
-    """A variable that holds `loaded` in the type of the kernel's sums."""
-    lanes = sums_type(kernel)
-    return function.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
-
-
 def for_each_sum(
     function: Function,
     kernel: Kernel,

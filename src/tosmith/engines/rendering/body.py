@@ -51,6 +51,10 @@ class Body(Code):
         self.line(f"{type} {name} = {expression};")
         return name
 
+    def factor(self, lanes: str, loaded: str, stem: str) -> str:
+        """A variable that holds `loaded` in the type `lanes` of the sums that it goes into."""
+        return self.let(f"const {lanes}", f"CONVERT({loaded}, vl)" if lanes == "vl" else loaded, stem)
+
     def pointer(self, view: View, role: str = "") -> str:
         key = (view.buffer, view.offset)
         return self._moved.get(view) or self.parameters.setdefault(key, role or f"in{len(self.parameters)}")

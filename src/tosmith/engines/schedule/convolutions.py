@@ -8,7 +8,7 @@ import numpy as np
 
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.schedule.machine import Machine
-from tosmith.engines.schedule.steps import Contraction, Fill, Kernel, Step, Winograd
+from tosmith.engines.schedule.steps import Contraction, Fill, Kernel, Step, Winograd, copying
 from tosmith.engines.schedule.views import View, allocate
 from tosmith.engines.schedule.winograd import TILE, in_stages
 from tosmith.ir import DType, Node, Origin, TensorType, placeholder
@@ -95,11 +95,6 @@ def _winograd_pays(node: Node) -> bool:
     )
 
 
-def _copy(source: View, destination: View, origin: Origin, label: str) -> Kernel:
-    element = placeholder(source.type)
-    return Kernel(destination, element, origin, {element: source}, label=label)
-
-
 def _winograd(kernel: Kernel, x: View, weight: View) -> list[Step]:
     """Its kernels read dense channels and make whole tiles, so any other input is copied first."""
     assert isinstance(kernel.anchor, Contraction) and kernel.anchor.bias
@@ -111,7 +106,7 @@ def _winograd(kernel: Kernel, x: View, weight: View) -> list[Step]:
         roomy = allocate(TensorType(x.dtype, (batch, shape[1] + 2, shape[2] + 2, x.shape[3])))
         if shape != kernel.shape:
             steps.append(Fill(roomy, np.zeros((), np.float32), origin))
-        steps.append(_copy(x, roomy.slice((0,) * 4, x.shape), origin, "winograd input"))
+        steps.append(copying(x, roomy.slice((0,) * 4, x.shape), origin, "winograd input"))
         x = roomy
     anchor = Winograd(x, weight, bias.broadcast(shape))
     if shape == kernel.shape:
@@ -160,4 +155,4 @@ def _gathered(kernel: Kernel, channels_first: bool) -> list[Step]:
     matrix = allocate(patches.transpose(order).type).transpose(np.argsort(order).tolist())
     rows = matrix.with_axes([*matrix.axes[:last], (kernel.shape[-1], 0), *matrix.axes[last:]])
     product = replace(kernel, anchors=dict.fromkeys(kernel.anchors, replace(kernel.anchor, x=rows)))
-    return [_copy(patches, matrix, kernel.origin, "gemm patches"), product]
+    return [copying(patches, matrix, kernel.origin, "gemm patches"), product]

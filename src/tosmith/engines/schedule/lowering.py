@@ -17,10 +17,10 @@ from tosmith.engines.schedule.layout import allocate_channels_first, feature_map
 from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.memory import Arena, plan_arena
 from tosmith.engines.schedule.simplification import simplify
-from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step
+from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, copying
 from tosmith.engines.schedule.strips import join_in_strips
 from tosmith.engines.schedule.views import Buffer, View, allocate, constant_view
-from tosmith.ir import Graph, Node, Origin, TensorType, Value, placeholder, tosa
+from tosmith.ir import Graph, Node, Origin, TensorType, Value, tosa
 from tosmith.ir.operators.layout import pairs
 
 
@@ -91,8 +91,7 @@ class _Lowering:
 
     def copy(self, source: View, destination: View, origin: Origin) -> View:
         if source != destination:
-            element = placeholder(source.type)
-            self.steps.append(Kernel(destination, element, origin, {element: source}))
+            self.steps.append(copying(source, destination, origin))
         return destination
 
     def _home(self, value: Value) -> View:

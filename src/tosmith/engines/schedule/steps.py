@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias
 
-from tosmith.engines.schedule.views import View, regroup
-from tosmith.ir import Array, Node, Op, Origin, Shape, Value
+from tosmith.engines.schedule.views import View, merged_axes, regroup
+from tosmith.ir import Array, Node, Op, Origin, Shape, Value, placeholder
+from tosmith.ir.operators.control import MOST_ITERATIONS
 
 # Unless an anchor says otherwise, its views have the kernel's axes, and then the "taps" that it reduces.
 
@@ -182,6 +183,15 @@ class Kernel:
             lambda view: regroup(view, [*groups, *([k] for k in range(rank, len(view.shape)))])
         )
 
+    def in_memory_order(self) -> Kernel:
+        """Axes merged, with the output's densest last."""
+        return self.regroup(merged_axes([self.output, *self.reads], self.output.sparsest_first) or [[]])
+
+    def as_rows(self) -> Kernel:
+        """The last axis as it is, and the others merged."""
+        last = len(self.shape) - 1
+        return self.regroup([*merged_axes([self.output, *self.reads], range(last)), [last]])
+
 
 @dataclass(frozen=True)
 class Fill:
@@ -257,3 +267,30 @@ class Loop:
 
 
 Step: TypeAlias = Kernel | Fill | Scatter | Strips | Branch | Loop
+
+
+@dataclass(frozen=True)
+class Call:
+    """A step as an engine has written it."""
+
+    step: Kernel | Fill | Scatter
+    method: str  # the kernel family and its choices, for people
+
+
+def copying(source: View, destination: View, origin: Origin, label: str = "") -> Kernel:
+    element = placeholder(source.type)
+    return Kernel(destination, element, origin, {element: source}, label=label)
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """Each branch or loop, and then the steps inside it."""
+    for step in steps:
+        yield step
+        if isinstance(step, Branch):
+            yield from flattened([*step.then_steps, *step.else_steps])
+        elif isinstance(step, Loop):
+            yield from flattened([*step.test, *step.body])
+
+
+def endless_loop(origin: Origin) -> str:
+    return f"{origin}: the loop has not ended after {MOST_ITERATIONS:,} iterations"

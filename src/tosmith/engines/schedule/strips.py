@@ -18,7 +18,8 @@ from tosmith.engines.schedule.steps import (
     Step,
     Strips,
     Winograd,
-)  # fmt: skip
+    flattened,
+)
 from tosmith.engines.schedule.views import Buffer, View
 
 _NARROWEST = 20  # shorter rows do not fill register tiles
@@ -38,7 +39,7 @@ def row_bytes(view: View) -> int:
 
 
 def join_in_strips(steps: Sequence[Step], cache_bytes: int, chooser: Chooser) -> list[Step]:
-    touches = Counter(buffer for step in _flattened(steps) for buffer in _buffers(step))
+    touches = Counter(buffer for step in flattened(steps) for buffer in _buffers(step))
     # From the end backwards: the most bytes that can be kept out of memory from each step on, and how.
     saved = [0] * (len(steps) + 1)
     chosen: dict[int, Strips] = {}
@@ -68,14 +69,6 @@ def _as_chosen(strips: Strips, chooser: Chooser) -> Sequence[Step]:
     # The choice is one, and it bears on the time of every kernel.
     (rows,) = {chooser.choose(key, kernel.origin, usual, candidates).rows for kernel in kernels}
     return [Strips(kernels, links, rows, _rows_held(kernels, links, rows))] if rows else kernels
-
-
-def _flattened(steps: Sequence[Step]) -> Iterator[Step]:
-    for step in steps:
-        yield step
-        if isinstance(step, Branch | Loop):
-            parts = (step.test, step.body) if isinstance(step, Loop) else (step.then_steps, step.else_steps)
-            yield from _flattened([*parts[0], *parts[1]])
 
 
 def _buffers(step: Step) -> list[Buffer]:

@@ -102,6 +102,11 @@ class View:
     def axes(self) -> list[tuple[int, int]]:
         return list(zip(self.shape, self.strides, strict=True))
 
+    @property
+    def sparsest_first(self) -> list[int]:
+        """The numbers of its axes, from the longest stride to the shortest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+
     def reshape(self, shape: Shape) -> View | None:
         """None where the elements would have to move."""
         runs = regroup(self, merged_axes([self], range(len(self.shape)))).axes
