@@ -73,7 +73,7 @@ def test_a_deep_reversed_chain_needs_no_recursion():
         ([node("Neg", "x x", "y")], "it has 2 inputs, and takes at most 1"),
         (
             [node("Flatten", "x", "y", axis="last")],
-            "Flatten 'make_y': its inputs or attributes are malformed",
+            "Flatten 'make_y': its attribute 'axis' must be an integer, and is 'last'",
         ),
         ([helper.make_node("Neg", ["x"], ["a", "y"])], "Neg 'a': its output 1 is not supported"),
     ],

@@ -12,10 +12,12 @@ from tosmith.ir import Array, Value
 from tosmith.ops import evaluated
 
 if TYPE_CHECKING:
-    from tosmith.frontends.driver import Scope
+    from tosmith.frontends.scope import Scope
 
 # How integer layers round: as the source's kernels do, or never twice.
 Rounding: TypeAlias = Literal["source", "single"]
+
+_MOST_INTS = 1 << 16  # in a list such as a shape, which Python then works on one number at a time
 
 
 class NotConstant(ConversionError):
@@ -36,6 +38,7 @@ def static(value: Value, what: str) -> Array:
 
 def static_ints(value: Value, what: str) -> list[int]:
     require(value.dtype.is_integer, f"{what} must be integers, and is {value.type}")
+    require(value.size <= _MOST_INTS, f"{what} may have {_MOST_INTS:,} numbers, and is {value.type}")
     return [int(item) for item in static(value, what).flat]
 
 

@@ -1,15 +1,49 @@
 """Which part of a source graph is converted, in what order, and with what input shapes."""
 
 import difflib
-import shlex
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from tosmith.errors import ConversionError, InputError
+from tosmith.errors import ConversionError, InputError, require
+from tosmith.frontends.flags import flag, flags
 from tosmith.frontends.source import SourceGraph, SourceNode
-from tosmith.ir import Level, Shape, TensorType, format_shape
+from tosmith.ir import Shape, TensorType, check_size, format_shape
+from tosmith.passes.carriers import carrier
 
 
-def resolve_name(graph: SourceGraph, name: str, flag: str) -> str:
+@dataclass(frozen=True)
+class Cut:
+    """What `--shape`, `--start-at` and `--end-at` ask for, in the names of tensors."""
+
+    starts: list[str]
+    ends: list[str]
+    shapes: dict[str, Shape]
+    given: list[str]  # the starts, then the model's own inputs
+    nodes: list[SourceNode]
+    read: set[str]  # by those nodes, or as an end
+
+    @staticmethod
+    def of(
+        graph: SourceGraph, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
+    ) -> "Cut":
+        starts = [resolve_name(graph, name, "--start-at") for name in start_at]
+        ends = list(dict.fromkeys(resolve_name(graph, name, "--end-at") for name in end_at) or graph.outputs)
+        require(ends, "the model has no outputs; name them with --end-at")
+        sized = {resolve_name(graph, name, "--shape"): shape for name, shape in shapes.items()}
+        given = list(dict.fromkeys([*starts, *graph.inputs]))
+        if stray := [name for name in sized if name not in given]:
+            raise InputError(
+                f"--shape: {stray[0]!r} is no input; the inputs are {', '.join(map(repr, given))}"
+            )
+        nodes = needed_nodes(graph, set(given), ends)
+        read = {*ends, *(name for node in nodes for name in node.reads)}
+        if unread := [name for name in starts if name not in read]:
+            raise InputError(f"--start-at: no output depends on {unread[0]!r}")
+        return Cut(starts, ends, sized, given, nodes, read)
+
+
+def resolve_name(graph: SourceGraph, name: str, option: str) -> str:
     """The tensor that a user means, who may give a signature key, or the name of a layer with one output."""
     known = {*graph.tensors, *graph.inputs, *(out for node in graph.nodes for out in node.outputs if out)}
     if name in known:
@@ -20,7 +54,7 @@ def resolve_name(graph: SourceGraph, name: str, flag: str) -> str:
     if len(outputs) == 1:
         return outputs[0]
     close = outputs or difflib.get_close_matches(name, sorted(known), 3) or list(graph.inputs)
-    raise InputError(f"{flag}: the model has no tensor {name!r}; it has {', '.join(map(repr, close))}")
+    raise InputError(f"{option}: the model has no tensor {name!r}; it has {', '.join(map(repr, close))}")
 
 
 def needed_nodes(graph: SourceGraph, given: Container[str], wanted: Iterable[str]) -> list[SourceNode]:
@@ -86,11 +120,12 @@ def input_types(
             kind = (
                 f"is {tensor.foreign_type}, which TOSA cannot carry" if tensor.foreign_type else "has no type"
             )
-            flags = " ".join(f"--start-at {shlex.quote(x)}" for x in _first_typed_after(graph, name))
-            faults.append(f"input {name!r} {kind}\n  to start after it, use {flags or '--start-at'}")
+            faults.append(f"input {name!r} {kind}\n  {_way_around(graph, name)}")
             continue
         if dims is None:
-            faults.append(f"input {name!r} has no shape in the file\n  give one with:  {_flag(name, ['…'])}")
+            faults.append(
+                f"input {name!r} has no shape in the file\n  give one with:  {_shape_flag(name, ['…'])}"
+            )
             continue
         known = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in dims]
         if known and not isinstance(known[0], int):
@@ -101,21 +136,43 @@ def input_types(
             example = [dim if isinstance(dim, int) else "N" for dim in known]
             faults.append(
                 f"input {name!r} is {format_shape(dims)}, and TOSA shapes are static\n"
-                f"  give each N its size:  {_flag(name, example)}"
+                f"  give each N its size:  {_shape_flag(name, example)}"
             )
             continue
         types[name] = type = TensorType(tensor.dtype, sizes)
-        if type.size > Level.BYTES:
-            faults.append(f"input {name!r} is {type}, and TOSA's tensors end at 2 GiB")
+        try:
+            check_size(f"input {name!r} is", type, carrier(type.dtype).numpy.itemsize)
+        except ConversionError as error:
+            faults.append(str(error))
     if faults:
         raise ConversionError("\n".join(faults))
     return types
 
 
+def _way_around(graph: SourceGraph, name: str) -> str:
+    if starts := _first_typed_after(graph, name):
+        return f"to start after it:  {flags('--start-at', starts)}"
+    if any(name in node.reads for node in graph.nodes) or name in graph.outputs or not graph.outputs:
+        return "the file gives no tensor after it a type that TOSA can carry; export the model without it"
+    return f"no layer reads it, so leave it out:  {flags('--end-at', graph.outputs)}"
+
+
 def _first_typed_after(graph: SourceGraph, name: str) -> list[str]:
-    """The results of an input's readers, if TOSA can carry them all."""
-    results = [y for node in graph.nodes if name in node.inputs for y in node.outputs if y]
-    return results if all(graph.tensor(y).dtype for y in results) else []
+    """On each path from an input, the nearest tensor that the file gives a type that TOSA can carry."""
+    results: dict[str, list[str]] = defaultdict(list)
+    for node in graph.nodes:
+        for read in node.reads:
+            results[read] += filter(None, node.outputs)
+    used = {*results, *graph.outputs}
+    typed: dict[str, None] = {}
+    waiting = [name]
+    for earlier in waiting:
+        for later in filter(used.__contains__, results.pop(earlier, ())):
+            if graph.tensor(later).dtype:
+                typed[later] = None
+            else:
+                waiting.append(later)
+    return list(typed)
 
 
 def _fits(shape: Shape, declared: tuple[int | str | None, ...]) -> bool:
@@ -124,5 +181,5 @@ def _fits(shape: Shape, declared: tuple[int | str | None, ...]) -> bool:
     )
 
 
-def _flag(name: str, dims: Sequence[object]) -> str:
-    return "--shape " + shlex.quote(f"{name}={','.join(map(str, dims))}")
+def _shape_flag(name: str, dims: Sequence[object]) -> str:
+    return flag("--shape", f"{name}={','.join(map(str, dims))}")

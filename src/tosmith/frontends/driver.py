@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-import shlex
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tosmith.errors import ConversionError, InputError, require
-from tosmith.frontends.context import Context, NotConstant, Rounding
-from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
-from tosmith.frontends.registry import USER_CONVERTERS, Converter
+from tosmith.errors import ConversionError, require
+from tosmith.frontends.blockers import Blocked, blocked
+from tosmith.frontends.context import Rounding
+from tosmith.frontends.cutting import Cut, input_types
+from tosmith.frontends.scope import FindConverter, Run, Scope
 from tosmith.frontends.source import SourceGraph, SourceNode
-from tosmith.ir import (
-    Array,
-    Graph,
-    Origin,
-    Shape,
-    TensorSpec,
-    Value,
-    Variable,
-    Witness,
-    coming_from,
-    constant,
-    current_origin,
-    placeholder,
-)  # fmt: skip
+from tosmith.ir import Graph, Origin, Shape, TensorSpec, Value, Witness, constant, placeholder
 from tosmith.ops import signed_source
 
-FindConverter = Callable[[SourceNode, SourceGraph], Converter]
-
-_DEEPEST_CALL = 32
-_MOST_BLOCKERS_SHOWN = 20
-# What operands and attributes of the wrong length, type or range raise inside a converter.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+__all__ = ["Blocked", "FindConverter", "Imported", "Run", "Scope", "import_graph"]
 
 
 @dataclass(frozen=True)
@@ -49,96 +29,6 @@ class Imported:
     notes: list[str]
 
 
-class Blocked(ConversionError):
-    """Some layers have no TOSA form. `lost` adds those that depend on them; `rest` computes the others."""
-
-    reasons: Mapping[SourceNode, str]
-    lost: Sequence[SourceNode]
-    rest: Graph
-
-
-@dataclass
-class Run:
-    """What all scopes of one import share."""
-
-    find: FindConverter
-    notes: list[str]
-    rounding: Rounding = "source"
-    inputs: dict[str, Value] = field(default_factory=dict)
-    variables: dict[str, Variable] = field(default_factory=dict)
-
-    def read_state(self, name: str, initial: Array) -> Value:
-        if name not in self.variables:
-            before = placeholder(constant(initial).type)
-            self.variables[name] = Variable(initial, before, before)
-        return self.variables[name].after
-
-    def write_state(self, name: str, value: Value) -> None:
-        variable = self.variables[name]
-        require(value.type == variable.before.type, f"it stores {value.type} in a {variable.before.type}")
-        self.variables[name] = replace(variable, after=value)
-
-
-@dataclass
-class Scope:
-    """The values of one graph's tensors. A frontend may keep other things than a `Value` in them."""
-
-    run: Run
-    graph: SourceGraph
-    values: dict[str, Any]
-    depth: int = 0
-
-    def lookup(self, name: str) -> Any:
-        if name not in self.values:
-            tensor = self.graph.tensor(name)
-            if tensor.read is None:
-                raise ConversionError(f"nothing in the model gives tensor {name!r} a value")
-            self.values[name] = constant(tensor.read())
-        return self.values[name]
-
-    def converter(self, node: SourceNode) -> Converter:
-        converter = USER_CONVERTERS[self.graph.framework].get(node) or self.run.find(node, self.graph)
-        converter.check(node)
-        return converter
-
-    def convert(self, node: SourceNode) -> None:
-        converter = self.converter(node)
-        inputs = [None if name is None else self.lookup(name) for name in node.inputs]
-        origin = current_origin() if self.depth else Origin((node.layer,))
-        try:
-            with coming_from(origin), np.errstate(all="ignore"):
-                produced = converter(node, inputs, Context(node, self))
-        except NotConstant as error:
-            raise ConversionError(self._explain(error)) from None
-        except _MALFORMED as error:
-            raise ConversionError(f"its inputs or attributes are malformed ({error!r})") from error
-        results = produced if isinstance(produced, list | tuple) else [produced]
-        for k, name in enumerate(node.outputs):
-            # A cut may make one output of a layer an input, and still need the layer for another.
-            if name is not None and (self.depth or name not in self.run.inputs):
-                require(k < len(results) and results[k] is not None, f"its output {k} is not supported")
-                self.values[name] = results[k]
-
-    def call(self, graph: SourceGraph, given: dict[str, Any]) -> list[Any]:
-        require(self.depth < _DEEPEST_CALL, f"subgraphs and functions nest more than {_DEEPEST_CALL} deep")
-        inner = Scope(self.run, graph, given, self.depth + 1)
-        for node in needed_nodes(graph, given, graph.outputs):
-            try:
-                inner.convert(node)
-            except ConversionError as error:
-                raise ConversionError(f"inside it, {node.layer}: {error}") from error
-        return [inner.lookup(name) for name in graph.outputs]
-
-    def _explain(self, error: NotConstant) -> str:
-        read = {error.value, *Graph.of([], [error.value]).uses}
-        names = [repr(name) for name, value in self.run.inputs.items() if value in read]
-        return (
-            f"{error.what} comes from input {' and '.join(names)}, and must be a constant"
-            if names
-            else str(error)
-        )
-
-
 def import_graph(
     source: SourceGraph,
     find: FindConverter,
@@ -147,33 +37,22 @@ def import_graph(
     end_at: Sequence[str] = (),
     rounding: Rounding = "source",
 ) -> Imported:
-    starts = [resolve_name(source, name, "--start-at") for name in start_at]
-    ends = list(dict.fromkeys(resolve_name(source, name, "--end-at") for name in end_at) or source.outputs)
-    require(ends, "the model has no outputs; name them with --end-at")
-    sized = {resolve_name(source, name, "--shape"): shape for name, shape in (shapes or {}).items()}
-    candidates = list(dict.fromkeys([*starts, *source.inputs]))
-    if stray := [name for name in sized if name not in candidates]:
-        raise InputError(
-            f"--shape: {stray[0]!r} is no input; the inputs are {', '.join(map(repr, candidates))}"
-        )
-    nodes = needed_nodes(source, set(candidates), ends)
-    read = {*ends, *(name for node in nodes for name in node.reads)}
-    if unread := [name for name in starts if name not in read]:
-        raise InputError(f"--start-at: no output depends on {unread[0]!r}")
+    cut = Cut.of(source, shapes or {}, start_at, end_at)
+    nodes, ends = cut.nodes, cut.ends
     # An uncut model keeps even the inputs that it ignores, so that callers need no change.
-    names = [name for name in candidates if name in read or not (starts or end_at or source.is_guessed)]
+    names = [name for name in cut.given if name in cut.read or not (start_at or end_at or source.is_guessed)]
 
     run = Run(find, [], rounding)
     if source.is_guessed and not end_at:
         run.notes.append(
             f"the file names no outputs; taking {', '.join(map(repr, ends))}; --end-at sets them"
         )
-    source = _with_inferred_starts(source, find, starts, sized)
-    for name, type in input_types(source, names, sized, run.notes).items():
+    source = _with_inferred_starts(source, find, cut.starts, cut.shapes)
+    for name, type in input_types(source, names, cut.shapes, run.notes).items():
         run.inputs[name] = placeholder(type) if type.size else constant(np.zeros(type.shape), type.dtype)
     scope = Scope(run, source, dict(run.inputs))
     if blockers := _convert_all(scope, nodes):
-        raise _blocked(scope, nodes, ends, blockers)
+        raise blocked(scope, nodes, ends, blockers)
 
     outputs = {name: scope.lookup(name) for name in ends}
     for name, value in outputs.items():
@@ -243,59 +122,3 @@ def _convert_all(scope: Scope, nodes: Sequence[SourceNode]) -> dict[SourceNode, 
                 if name not in scope.values and (type := scope.graph.tensor(name).static_type):
                     scope.values[name] = placeholder(type)
     return blockers
-
-
-def _blocked(
-    scope: Scope,
-    nodes: Sequence[SourceNode],
-    ends: Sequence[str],
-    blockers: Mapping[SourceNode, str],
-) -> Blocked:
-    verb = "has" if len(blockers) == 1 else "have"
-    lines = [f"{len(blockers)} of {len(nodes)} layers {verb} no TOSA form"]
-    by_cause: dict[tuple[str, str], list[SourceNode]] = {}
-    for node, reason in blockers.items():
-        by_cause.setdefault((node.op, reason), []).append(node)
-    for (_, reason), (first, *others) in list(by_cause.items())[:_MOST_BLOCKERS_SHOWN]:
-        lines.append(f"  {first.layer}{f' and {len(others)} more' if others else ''}: {reason}")
-    if len(by_cause) > _MOST_BLOCKERS_SHOWN:
-        lines.append(f"  and {len(by_cause) - _MOST_BLOCKERS_SHOWN} more causes")
-    lost = _lost_nodes(nodes, blockers)
-    spoiled = {name for node in lost for name in node.outputs}
-    frontier = [
-        name
-        for name in dict.fromkeys([*(name for node in lost for name in node.reads), *ends])
-        if name not in spoiled and isinstance(value := scope.values.get(name), Value) and value.node
-    ]
-    # No cut drops a layer that is kept for its effects alone.
-    if frontier and not any(node.has_effects and not node.state_written for node in lost):
-        lines.append("  to convert the rest:  " + " ".join(f"--end-at{_argument(name)}" for name in frontier))
-    error = Blocked("\n".join(lines))
-    inputs = {name: x for name, x in scope.run.inputs.items() if x.size}
-    state = {name: replace(variable, after=variable.before) for name, variable in scope.run.variables.items()}
-    error.reasons, error.lost = blockers, lost
-    error.rest = Graph(inputs, {name: scope.values[name] for name in frontier}, state)
-    return error
-
-
-def _lost_nodes(nodes: Sequence[SourceNode], blockers: Iterable[SourceNode]) -> list[SourceNode]:
-    """The blockers and what depends on them, also through a variable that a later run reads."""
-    readers: dict[str | None, list[SourceNode]] = defaultdict(list)
-    state_readers: dict[str, list[SourceNode]] = defaultdict(list)
-    for node in nodes:
-        for name in node.reads:
-            readers[name].append(node)
-        for name in node.state_read:
-            state_readers[name].append(node)
-    lost: set[SourceNode] = set()
-    found = list(blockers)
-    while found:
-        if (node := found.pop()) not in lost:
-            lost.add(node)
-            found += [other for name in node.outputs for other in readers.pop(name, ())]
-            found += [other for name in node.state_written for other in state_readers.pop(name, ())]
-    return [node for node in nodes if node in lost]
-
-
-def _argument(name: str) -> str:
-    return ("=" if name.startswith("-") else " ") + shlex.quote(name)

@@ -28,29 +28,36 @@ class Converter:
         return list(inspect.signature(self.function).parameters.values())
 
     @cached_property
-    def _keywords(self) -> dict[str, inspect.Parameter]:
+    def _operands(self) -> list[inspect.Parameter]:
+        return [p for p in self._parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+    @cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
         return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+
+    def operand(self, index: int) -> inspect.Parameter | None:
+        """The parameter that takes this input."""
+        rest = next((p for p in self._parameters if p.kind is p.VAR_POSITIONAL), None)
+        return self._operands[index] if index < len(self._operands) else rest
 
     def check(self, node: SourceNode) -> None:
         """Refuse a layer that the function's signature does not describe, so that nothing is ignored."""
-        kinds = {p.kind for p in self._parameters}
-        if inspect.Parameter.VAR_KEYWORD not in kinds:
+        if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
             for name in node.attrs:
-                if name not in self._keywords or name == "context":
+                if name not in self.keywords or name == "context":
                     raise ConversionError(f"its attribute {name!r} is not supported")
-        for name, keyword in self._keywords.items():
+        for name, keyword in self.keywords.items():
             if keyword.default is keyword.empty and name not in node.attrs and name != "context":
                 raise ConversionError(f"it lacks the attribute {name!r}")
-        operands = [p for p in self._parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         given = _without_trailing_gaps(node.inputs)
-        if len(given) > len(operands) and inspect.Parameter.VAR_POSITIONAL not in kinds:
-            raise ConversionError(f"it has {len(given)} inputs, and takes at most {len(operands)}")
-        for k, operand in enumerate(operands):
+        if given and not self.operand(len(given) - 1):
+            raise ConversionError(f"it has {len(given)} inputs, and takes at most {len(self._operands)}")
+        for k, operand in enumerate(self._operands):
             if operand.default is operand.empty and (k >= len(given) or given[k] is None):
                 raise ConversionError(f"it lacks input {k} ({operand.name})")
 
     def __call__(self, node: SourceNode, inputs: Sequence[Any], context: object) -> Any:
-        extra = {"context": context} if "context" in self._keywords else {}
+        extra = {"context": context} if "context" in self.keywords else {}
         return self.function(*_without_trailing_gaps(inputs), **node.attrs, **extra)
 
 

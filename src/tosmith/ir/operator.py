@@ -11,26 +11,14 @@ import numpy as np
 
 from tosmith.errors import ConversionError, ExecutionError, require
 from tosmith.ir.graph import Node, Value, constant
+from tosmith.ir.limits import allowance_in_force, check_size
 from tosmith.ir.origin import current_origin
 from tosmith.ir.types import Array, DType, TensorType
 
-
-class Level:
-    """The limits of TOSA's level 8K."""
-
-    RANK = 6
-    KERNEL = 8192
-    STRIDE = 8192
-    SCALE = 256
-    BYTES = 2**31 - 1
-    NESTING = 6
-    LIST = 64
-
-
 # Folding may not turn small constants into one of more elements than this.
 _LARGEST_EXPANSION = 1 << 22
-# NumPy's own limit on the rank of an array.
-_LARGEST_RANK = 64
+# Nor may it take more than about a second.
+_MOST_EFFORT = 1 << 29
 
 
 class Kind(Enum):
@@ -92,7 +80,8 @@ class Op:
     error; it accepts any element type and rank, because legality comes last. `evaluate(*arrays, **attrs)`
     gives the values, in any dtype wide enough: they are rounded or wrapped to the result types here.
     `types` maps each legal `signature` to the profile or extensions that it needs, and `limits(node)`
-    refuses what level 8K does not allow.
+    refuses what level 8K does not allow. `effort(node)` counts the steps of `evaluate`, where the sizes of
+    the tensors do not bound them.
     """
 
     name: str
@@ -103,6 +92,7 @@ class Op:
     evaluate: Callable[..., Any]
     types: Mapping[Signature, str] = field(default_factory=dict)
     limits: Callable[[Node], None] | None = None
+    effort: Callable[[Node], int] | None = None
     variadic: bool = False  # the last operand is a list
     elementwise: bool = False  # each result element depends on the same element of each input
     moves_data: bool = False  # results hold input elements, bit for bit
@@ -133,8 +123,7 @@ class Op:
             raise ConversionError(f"{self.name} of {operands}: {error}") from None
         types = [inferred] if isinstance(inferred, TensorType) else inferred
         for type in types:
-            if type.size > Level.BYTES or type.rank > _LARGEST_RANK:
-                raise ConversionError(f"{self.name} gives {type}, and TOSA's tensors end at 2 GiB")
+            check_size(f"{self.name} gives", type)
         return Node(self, tuple(inputs), attrs, types, current_origin())
 
     def signature(self, node: Node) -> Signature:
@@ -171,6 +160,10 @@ class Op:
             return None
         if node.output.size > _LARGEST_EXPANSION + sum(array.size for array in arrays):
             return None
+        if self.effort and self.effort(node) > _MOST_EFFORT:
+            return None
+        if not self.relabels and (allowance := allowance_in_force()):
+            allowance.spend(f"{self.name} of constants", sum(y.type.nbytes for y in node.outputs))
         try:
             results = self.run(node, arrays)
         except ExecutionError as error:

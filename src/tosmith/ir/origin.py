@@ -17,7 +17,7 @@ class Layer:
     op: str
 
     def __str__(self) -> str:
-        return f"{self.op} {self.name!r}"
+        return f"{self.op if self.op.isprintable() else repr(self.op)} {self.name!r}"
 
 
 @dataclass(frozen=True, slots=True)

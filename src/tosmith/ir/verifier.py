@@ -3,7 +3,7 @@
 from tosmith.errors import ConversionError, require
 from tosmith.ir.composite import Composite
 from tosmith.ir.graph import Graph, Node, Value, constant
-from tosmith.ir.operator import Level
+from tosmith.ir.limits import Level
 from tosmith.ir.operators.layout import STORABLE
 from tosmith.ir.types import DType
 

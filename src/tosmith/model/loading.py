@@ -13,6 +13,7 @@ from tosmith.errors import Caution, InputError, TosmithWarning
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
 from tosmith.ir import Graph, Shape
+from tosmith.ir.limits import Allowance
 from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
 from tosmith.model.sources import Source, check_options, is_tosa, read_source
@@ -59,7 +60,9 @@ def load(
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
         return _model(graph, inputs, outputs, io_layout)
     read = source if isinstance(source, Source) else read_source(source, **reading)
-    imported = import_graph(read.graph, read.find_converter, sized, starts, ends, rounding)
+    allowance = Allowance()
+    with allowance.in_force():
+        imported = import_graph(read.graph, read.find_converter, sized, starts, ends, rounding)
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
@@ -67,7 +70,8 @@ def load(
     for note in notes:
         if isinstance(note, Caution):
             warnings.warn(note, TosmithWarning, stacklevel=2)
-    return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
+    with allowance.in_force():
+        return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
 
 
 def _model(
@@ -88,10 +92,14 @@ def _model(
 
 def listed_names(names: Iterable[str] | None) -> list[str]:
     """One name alone is not a list of its letters."""
+    if names is not None and not np.iterable(names):
+        raise InputError(f"start_at and end_at take a list of names of tensors, not {names!r}")
     return [names] if isinstance(names, str) else list(names or ())
 
 
 def checked_shapes(shapes: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
+    if shapes and not isinstance(shapes, Mapping):
+        raise InputError(f"shapes must be a dict of shapes by input name, and is {shapes!r}")
     return {name: _shape(name, dims) for name, dims in (shapes or {}).items()}
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tosmith.errors import ConversionError, require
-from tosmith.ir import DType, Graph, Node, Value, placeholder, tosa
+from tosmith.ir import DType, Graph, Level, Node, Value, placeholder, tosa
 
 __all__ = [
     "MOST_UNROLLED_NODES",
@@ -68,7 +68,17 @@ class _Trace:
         inner = dict(zip(operands, inputs, strict=True))
         for node in sorted(self._nodes, key=lambda node: node.serial):
             inner.update(zip(node.outputs, node.remake(*(inner.get(x, x) for x in node.inputs)), strict=True))
-        return Graph.of(inputs, [inner.get(y, y) for y in results])
+        graph = Graph.of(inputs, [inner.get(y, y) for y in results])
+        # The verifier would say so too, but each level of loops multiplies the work of getting there.
+        require(
+            _depth(graph) < Level.NESTING,
+            f"level 8K allows graphs {Level.NESTING} deep, the main one included",
+        )
+        return graph
+
+
+def _depth(graph: Graph) -> int:
+    return 1 + max((_depth(inner) for node in graph.nodes for inner in node.subgraphs.values()), default=0)
 
 
 def _same(a: Value, b: Value) -> bool:

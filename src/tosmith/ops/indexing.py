@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosmith.errors import ConversionError, require
-from tosmith.ir import Array, DType, Level, Operand, Value, constant, tosa
+from tosmith.ir import Array, DType, Operand, Value, constant, reserve, tosa
+from tosmith.ir.limits import reserve
 from tosmith.ops.elementwise import cast, equal, greater_equal, less, where
 from tosmith.ops.reduction import reduce, reduce_sum
 from tosmith.ops.shaping import (
@@ -37,7 +38,7 @@ def gather(x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
     count = x.shape[axis]
     shape = (*x.shape[:axis], *indices.shape[batch_dims:], *x.shape[axis + 1 :])
     if not math.prod(shape):
-        return constant(np.zeros(shape), x.dtype)
+        return full(shape, 0, x.dtype)
     require(count, f"axis {axis} of {x.type} is empty")
     places = from_start(indices, count)
     if places.data is not None and not batch_dims and (part := _as_slice(places.data.ravel())):
@@ -108,7 +109,7 @@ def reverse_sequence(x: Value, lengths: Value, seq_axis: int, batch_axis: int) -
 
 def positions(count: int) -> Value:
     """0, 1, … `count` − 1 as int32."""
-    require(4 * count <= Level.BYTES, f"an axis of {count} elements makes a tensor above 2 GiB")
+    reserve(f"the indices along an axis of {count} elements", 4 * count)
     return constant(np.arange(count, dtype=np.int32))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tosmith.ir import Graph, tosa
+from tosmith.ir.limits import Allowance, allowance_in_force
 from tosmith.passes.dilation import restore_dilations
 from tosmith.passes.engine import Rule, apply_rules
 from tosmith.passes.exactness import make_exact, multiply_by_reciprocal, where_rounding_shows
@@ -17,10 +18,18 @@ from tosmith.passes.transposes import REMOVING_TRANSPOSES, SINKING_TRANSPOSES
 
 def optimize(graph: Graph) -> Graph:
     """The same function with less work. Only rounding and the sign of a zero may change."""
-    if has_quantization(graph):
-        # Regions are whole once the transposes and reshapes have left them.
-        graph = to_integer(_optimized(fold_all_but_weights(graph)))
-    return _optimized(graph)
+    with (allowance_in_force() or _earned_by(graph)).in_force():
+        if has_quantization(graph):
+            # Regions are whole once the transposes and reshapes have left them.
+            graph = to_integer(_optimized(fold_all_but_weights(graph)))
+        return _optimized(graph)
+
+
+def _earned_by(graph: Graph) -> Allowance:
+    allowance = Allowance()
+    constants = {x for node in graph.walk() for x in node.inputs if x.data is not None}
+    allowance.earn(sum(x.type.nbytes for x in constants))
+    return allowance
 
 
 def _optimized(graph: Graph) -> Graph:

@@ -1,6 +1,7 @@
 """AVG_POOL2D and MAX_POOL2D."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from tosmith.ir.operators.rules import (
     uniform,
     widen,
 )  # fmt: skip
-from tosmith.ir.operators.window import check_window_limits, taps, window_counts
+from tosmith.ir.operators.window import check_window_limits, taps, window_counts, window_effort
 from tosmith.ir.types import Array, DType, Shape, TensorType
 
 _GEOMETRY = (Param("kernel", Kind.INTS), Param("stride", Kind.INTS), Param("pad", Kind.INTS))
@@ -48,6 +49,11 @@ def _limits(node: Node) -> None:
     check_window_limits(node.attrs["kernel"], node.attrs["pad"], node.attrs["stride"])
 
 
+def _effort(node: Node) -> int:
+    kernel = node.attrs["kernel"]
+    return window_effort(node.input.shape, kernel, node.attrs["pad"], node.output.size * math.prod(kernel))
+
+
 def _max_pool(x: Array, *, kernel: Shape, stride: Shape, pad: Shape, nan_mode: str) -> Array:
     neutral = np.nan if is_float(x) and nan_mode == "IGNORE" else DType.of(x.dtype).lowest
     windows = (under for _, under in taps(widen(x), kernel, pad, stride, (1, 1), neutral))
@@ -56,7 +62,7 @@ def _max_pool(x: Array, *, kernel: Shape, stride: Shape, pad: Shape, nan_mode: s
 
 MAX_POOL2D = Op(
     "MAX_POOL2D", 8, ("input",), (*_GEOMETRY, NAN_MODE), _pooled, _max_pool,
-    uniform(2, {I8: "int", I16: "int16", **FP8, **FLOATS}), _limits,
+    uniform(2, {I8: "int", I16: "int16", **FP8, **FLOATS}), _limits, _effort,
 )  # fmt: skip
 
 
@@ -101,5 +107,5 @@ AVG_POOL2D = Op(
         (BF16, BF16, F32): "bf16",
         (F32, F32, F32): "fp",
     },
-    _limits,
+    _limits, _effort,
 )  # fmt: skip

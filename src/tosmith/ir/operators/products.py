@@ -1,5 +1,6 @@
 """Convolutions and the matrix product."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,7 @@ from tosmith.ir.operators.rules import (
     same_dtype,
     widen,
 )  # fmt: skip
-from tosmith.ir.operators.window import check_window_limits, taps, window_counts
+from tosmith.ir.operators.window import check_window_limits, taps, window_counts, window_effort
 from tosmith.ir.types import Array, DType, Shape, TensorType
 
 # input, weight, bias, result, accumulator
@@ -78,6 +79,13 @@ def _declare(
         reach = np.multiply(node.inputs[1].shape[kernel_axes], node.attrs.get("dilation", 1))
         check_window_limits(reach.tolist(), node.attrs[geometry[0]], node.attrs["stride"])
 
+    def effort(node: Node) -> int:
+        x, weight, _ = node.inputs
+        places = max(math.prod(side.shape[:-1]) for side in (x, node.output))
+        return window_effort(
+            x.shape, weight.shape[kernel_axes], node.attrs[geometry[0]], places * weight.size
+        )
+
     params = (
         Param("input_zp", Kind.SCALAR, 0),
         Param("weight_zp", Kind.SCALAR, 0, dtype=_second_dtype),
@@ -85,7 +93,9 @@ def _declare(
         Param("acc_type", Kind.DTYPE),
         Param("local_bound", Kind.BOOL, False),
     )
-    return Op(name, code, ("input", "weight", "bias"), params, infer, evaluate, _CONVOLUTION_TYPES, limits)
+    return Op(
+        name, code, ("input", "weight", "bias"), params, infer, evaluate, _CONVOLUTION_TYPES, limits, effort
+    )
 
 
 def _check_channels(has: int, wanted: int) -> None:
@@ -160,6 +170,12 @@ def _matmul(a: Array, b: Array, *, a_zp: int, b_zp: int, dtype: DType) -> Array:
     return fitting(_centered(a, a_zp) @ _centered(b, b_zp), dtype)
 
 
+def _matmul_effort(node: Node) -> int:
+    """NumPy's product of floats is many times faster than its product of wide integers."""
+    steps, dtype = node.output.size * node.input.shape[2], node.input.dtype
+    return steps if dtype.is_integer and dtype.bits > 16 else steps // 16
+
+
 MATMUL = Op(
     "MATMUL", 7, ("a", "b"),
     (Param("a_zp", Kind.SCALAR, 0), Param("b_zp", Kind.SCALAR, 0, dtype=_second_dtype), RESULT_DTYPE),
@@ -173,4 +189,5 @@ MATMUL = Op(
         (BF16, BF16, F32): "bf16",
         (F32, F32, F32): "fp",
     },
+    effort=_matmul_effort,
 )  # fmt: skip

@@ -6,7 +6,8 @@ import numpy as np
 
 from tosmith.errors import require
 from tosmith.ir.graph import Node
-from tosmith.ir.operator import Kind, Level, Op, Param
+from tosmith.ir.limits import Level
+from tosmith.ir.operator import Kind, Op, Param
 from tosmith.ir.operators.rules import (
     FLOATS,
     I8,

@@ -1,12 +1,13 @@
 """Sliding windows over channels-last tensors, as convolutions and pools share them."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir.operator import Level
+from tosmith.ir.limits import Level
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.rules import check_counts, check_limit
 from tosmith.ir.types import Array, Shape
@@ -29,6 +30,12 @@ def check_window_limits(reach: Sequence[int], pad: Shape, stride: Shape) -> None
     check_limit("a kernel", reach, Level.KERNEL)
     check_limit("padding", pad, Level.KERNEL)
     check_limit("a stride", stride, Level.STRIDE)
+
+
+def window_effort(x: Shape, kernel: Shape, pad: Shape, steps: int) -> int:
+    """Besides the arithmetic `steps`, each tap is a turn of a Python loop, and the input is padded."""
+    sizes = (size + max(sum(edges), 0) for size, edges in zip(x[1:-1], pairs(pad), strict=True))
+    return steps + 8192 * math.prod(kernel) + 32 * x[0] * math.prod(sizes) * x[-1]
 
 
 def taps(

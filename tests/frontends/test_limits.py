@@ -1,0 +1,125 @@
+"""A small file cannot make its conversion take gigabytes or minutes, and large real weights still convert."""
+
+import numpy as np
+import pytest
+from support.tflite_models import Net
+
+import tosmith
+from tosmith import ConversionError, ops
+from tosmith.frontends import scope
+from tosmith.ir import DType, Graph, constant, limits, tosa
+from tosmith.passes import optimize
+
+MEGABYTE = 1 << 18  # in float32 elements
+
+
+@pytest.fixture
+def small_allowance(monkeypatch):
+    monkeypatch.setattr(limits, "_BASE_BYTES", 4 << 20)
+
+
+def load(net, folder, *outputs):
+    return tosmith.load(net.save(folder, *outputs))
+
+
+@pytest.mark.parametrize("shape", [[2**29], [2**31 - 1] * 3, [0, 2**31 - 1, 2**31 - 1]])
+def test_an_enormous_input_is_refused_by_name(tmp_path, shape):
+    net = Net()
+    with pytest.raises(ConversionError, match=r"input 'x' is float32.* end at 2 GiB"):
+        load(net, tmp_path, net.op("ABS", net.input("x", shape)))
+
+
+def test_a_large_fill_is_not_computed(tmp_path):
+    net = Net()
+    y = net.op("EXP", net.op("FILL", [2**14, 2**14], 1.0, dtype=np.float32))
+    assert [node.op for node in load(net, tmp_path, y)._legal.nodes] == [tosa.TILE, tosa.EXP]
+
+
+def test_a_constant_cannot_double_without_end(tmp_path, small_allowance):
+    net = Net()
+    y = net.constant([1.0, 2.0])
+    for _ in range(27):
+        y = net.op("CONCATENATION", y, y)
+    with pytest.raises(ConversionError, match=r"CONCATENATION 't19': .* 4 MiB after 3 MiB of others"):
+        load(net, tmp_path, y)
+
+
+def test_many_fills_add_up(tmp_path, small_allowance):
+    net = Net()
+    fills = [net.op("FILL", [MEGABYTE], float(k), dtype=np.float32) for k in range(5)]
+    with pytest.raises(ConversionError, match=r"1 of 5 layers .*\n  FILL .* end at 4 MiB"):
+        load(net, tmp_path, *fills)
+
+
+def test_stored_weights_pay_for_their_own_folding(tmp_path, small_allowance, rng):
+    net, weights = Net(), rng.standard_normal(2 * MEGABYTE).astype(np.float32)
+    y = net.constant(weights)
+    for _ in range(8):
+        y = net.op("NEG", y)
+    (result,) = load(net, tmp_path, y)._legal.outputs.values()
+    np.testing.assert_array_equal(result.data, weights)
+
+
+def test_the_passes_fold_within_the_allowance_too(small_allowance):
+    y = constant(np.float32([1, 2]))
+    for _ in range(27):
+        y = tosa.CONCAT.node([y, y], {"axis": 0}).output  # as a .tosa file is read
+    with pytest.raises(ConversionError, match="CONCAT of constants would take"):
+        optimize(Graph.of([], [y]))
+
+
+def test_costly_work_on_constants_is_left_to_the_engine():
+    picture, square = ops.full((1, 1024, 1024, 1), 1, DType.FP32), ops.full((1, 1024, 1024), 1, DType.INT32)
+    pixel, bias = ops.full((1, 1, 1, 1), 1, DType.FP32), constant(np.float32([0]))
+    far = {"pad": [8192] * 4, "stride": [8192] * 2, "dilation": [1, 1], "acc_type": DType.FP32}
+    assert tosa.MAX_POOL2D(picture, kernel=(512, 512), stride=(1, 1), pad=[0] * 4).data is None
+    assert tosa.CONV2D(pixel, pixel, bias, **far).data is None
+    assert tosa.MATMUL(square, square, dtype=DType.INT32).data is None
+
+
+@pytest.mark.parametrize(
+    ("count", "reason"), [(2**20, "the shape may have 65,536 numbers"), (100, "a tensor of rank 100")]
+)
+def test_a_shape_cannot_be_of_any_length(tmp_path, count, reason):
+    net = Net()
+    with pytest.raises(ConversionError, match=reason):
+        load(net, tmp_path, net.op("RESHAPE", net.input("x", [1]), net.op("FILL", [count], 1)))
+
+
+def test_an_operand_that_was_too_large_to_compute_is_not_blamed_on_the_data(tmp_path):
+    net = Net()
+    shape = net.op("SLICE", net.op("FILL", [2**28], 1), [0], [1])
+    with pytest.raises(ConversionError, match="the shape must be a constant, and takes too much work"):
+        load(net, tmp_path, net.op("RESHAPE", net.input("x", [1]), shape))
+
+
+def nested_loops(net, depth):
+    """Each level repeats the next one while its float is below 9."""
+    x = net.input("x", [])
+    if not depth:
+        return net.returns(net.op("ADD", x, 1.0))
+    test = net.subgraph()
+    test.returns(test.op("LESS", test.input("x", []), 9.0, dtype=bool))
+    body = nested_loops(net.subgraph(), depth - 1)
+    return net.returns(net.op("WHILE", x, cond_subgraph_index=test.index, body_subgraph_index=body.index))
+
+
+def test_loops_nest_five_deep(tmp_path):
+    session = tosmith.compile(load(nested_loops(Net(), 5), tmp_path), "reference")
+    assert list(session.run({"x": np.float32(0.5)}).values()) == [9.5]
+    with pytest.raises(ConversionError, match="allows graphs 6 deep"):
+        load(nested_loops(Net(), 6), tmp_path)
+    with pytest.raises(ConversionError, match=r"allows graphs 6 deep") as caught:
+        load(nested_loops(Net(), 30), tmp_path)
+    assert len(str(caught.value)) < 1200
+
+
+def test_all_calls_together_have_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(scope, "MOST_CALLED_LAYERS", 20)
+    net = Net()
+    test, body = net.subgraph(), net.subgraph()
+    test.returns(test.op("LESS", test.input("k", [], np.int32), 30, dtype=bool))
+    body.returns(body.op("ADD", body.input("k", [], np.int32), 1))
+    y = net.op("WHILE", 0, cond_subgraph_index=test.index, body_subgraph_index=body.index)
+    with pytest.raises(ConversionError, match="have more than 20 layers"):
+        load(net, tmp_path, y)
