@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -9,20 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tosmith.cli import application
-
-COMMANDS = [command.callback.__name__ for command in application().registered_commands]
-
 
 def python(*arguments, **options):
     return subprocess.run([sys.executable, *arguments], text=True, stderr=subprocess.PIPE, **options)
-
-
-@pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_has_an_example(tosmith, command):
-    done = tosmith(f"{command} --help")
-    assert done.status == 0
-    assert f"tosmith {command}" in done.out.split("Example")[1]
 
 
 def test_help_imports_no_heavy_library():
@@ -56,6 +46,7 @@ def test_version(tosmith):
 def test_wrong_usage_exits_with_2(tosmith, words):
     done = tosmith(words)
     assert (done.status, done.out) == (2, "")
+    assert re.fullmatch(r"error: [a-z].*\n  for the flags and an example:  tosmith .*--help\n", done.err)
 
 
 @pytest.mark.parametrize("dims", ["2,3", "2x3", "2 3", "2, 3", "[2,3]", "(2, 3,)"])

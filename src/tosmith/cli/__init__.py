@@ -18,12 +18,14 @@ import typer
 
 from tosmith.cli import console
 from tosmith.cli.groups import with_groups
-from tosmith.errors import TosmithError, TosmithWarning, TuningWarning
+from tosmith.cli.interrupts import exit_promptly_on_ctrl_c
+from tosmith.errors import CacheWarning, TosmithError, TosmithWarning, TuningWarning
 
 _COMMANDS = (
-    "demo", "convert", "inspect", "run", "verify", "bench", "tune", "sweep", "bundle", "eval", "devices",
-    "quantize", "check", "repair", "partition", "image", "scenario",
+    "demo", "convert", "inspect", "run", "verify", "quantize", "check", "repair", "partition", "bench",
+    "tune", "eval", "sweep", "bundle", "devices", "image", "scenario",
 )  # fmt: skip
+_ENGINE_WARNINGS = (CacheWarning, TuningWarning)
 
 
 def application(arguments: Sequence[str] = ()) -> typer.Typer:
@@ -83,17 +85,20 @@ def _collect_rarely() -> None:
 
 
 @contextmanager
-def _tuning_warnings_as_notes() -> Iterator[None]:
-    """Any command that compiles may meet one, and has no report to carry it."""
-    show = warnings.showwarning
+def _engine_warnings_as_notes() -> Iterator[None]:
+    """Any command that compiles may meet one, and has no report to carry it. Each is said once."""
+    show, said = warnings.showwarning, set()
 
     def show_as_note(message: Warning | str, category: type[Warning], *place: Any) -> None:
-        if category is TuningWarning:
-            console.note(str(message))
-        else:
+        if category not in _ENGINE_WARNINGS:
             show(message, category, *place)
+        elif str(message) not in said:
+            said.add(str(message))
+            console.note(str(message))
 
-    with warnings.catch_warnings(action="default", category=TuningWarning):
+    with warnings.catch_warnings():
+        for category in _ENGINE_WARNINGS:
+            warnings.simplefilter("always", category)
         warnings.showwarning = show_as_note  # type: ignore[assignment]
         yield
 
@@ -104,7 +109,7 @@ def _refuse_usage(error: Any) -> NoReturn:
         print(message, file=sys.stderr)
         sys.exit(2)
     command = context.command_path if (context := getattr(error, "ctx", None)) else "tosmith"
-    sentence = message[:1].lower() + message[1:].removesuffix(".")
+    sentence = message[:1].lower() + message[1:].removesuffix(".").replace(". Did you", "; did you")
     console.fail(f"{sentence}\n  for the flags and an example:  {command} --help", status=2)
 
 
@@ -112,13 +117,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
     if arguments is None:  # otherwise the process is someone else's
         _collect_rarely()
+        exit_promptly_on_ctrl_c()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
     arguments = sys.argv[1:] if arguments is None else arguments
     console.begin()
     try:
-        with _tuning_warnings_as_notes():
+        with _engine_warnings_as_notes():
             status = application(arguments)(arguments, prog_name="tosmith", standalone_mode=False)
         sys.exit(status or 0)
     except typer.TyperException as error:

@@ -22,7 +22,7 @@ def convert(
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
-    """Convert a model to pure TOSA 1.0, or a float model to standard ONNX.
+    """Convert a model to pure TOSA 1.0, or to standard ONNX.
 
     \b
     Example:

@@ -4,7 +4,7 @@ from tosmith.cli import console, options
 
 
 def devices(*, json: options.Json = False) -> None:
-    """List the OpenCL devices, by the numbers and names that --device takes.
+    """List the OpenCL devices that --device can pick.
 
     \b
     Examples:

@@ -18,7 +18,7 @@ def partition(
     selection: options.Selection,
     json: options.Json = False,
 ) -> None:
-    """Cut a model into the parts that a target's accelerator takes, and those left to its host.
+    """Cut a model into parts for an accelerator and its host.
 
     The parts are .onnx files for TIDL, and .tosa files otherwise. `tosmith run DIR/plan.json` runs them.
 

@@ -149,7 +149,9 @@ def run(
     json: options.Json = False,
     arm_flags: ArmFlags,
 ) -> None:
-    """Check a scenario and run it: graphs on tosmith's engines, shaders on Vulkan.
+    """Check a scenario and run it.
+
+    Its graphs run on tosmith's engines, and its shaders on Vulkan.
 
     \b
     Example:
