@@ -1,3 +1,4 @@
+import math
 import re
 
 import numpy as np
@@ -62,3 +63,14 @@ def test_a_cast_that_onnx_leaves_undefined_has_no_known_value():
 
 def test_pad_takes_axes_of_int32():
     assert op.pad(x, const([1, 2]), None, const([1], np.int32)).shape == (2, 6)
+
+
+@pytest.mark.parametrize("convert", [float, int, math.sqrt])
+def test_a_var_is_no_python_number(convert):
+    with pytest.raises(author.InferenceError, match="not a Python number"):
+        convert(author.argument(author.Tensor(np.float32, ())))
+
+
+def test_a_map_holds_tensors():
+    with pytest.raises(author.InferenceError, match="holds a Tensor type"):
+        author.Map(np.int64, np.float32)

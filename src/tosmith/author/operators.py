@@ -95,6 +95,15 @@ class Operators:
         raise InferenceError("`in` needs the values of a Var; reduce x == item instead")
 
     @at_users_line
+    def __float__(self) -> NoReturn:
+        raise InferenceError(
+            "a Var is not a Python number; convert it with op.cast, use the opset's functions in place of "
+            "math's, or take its .value, where that is known"
+        )
+
+    __int__ = __float__
+
+    @at_users_line
     def __bool__(self) -> bool:
         var = cast("Var", self)
         if var.value is None or var.value.size != 1:

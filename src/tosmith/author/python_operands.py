@@ -5,13 +5,12 @@ import reprlib
 from typing import Any
 
 import numpy as np
-import onnx
 
 from tosmith.author import nodes
 from tosmith.author.graph import Array, Var
 from tosmith.author.mistakes import InferenceError
 from tosmith.author.schemas import VERSIONS, find_operator
-from tosmith.author.types import code_of
+from tosmith.author.types import Tensor, schema_text
 
 
 class Emitter:
@@ -61,13 +60,13 @@ def _opset_of(var: Var) -> int:
 
 
 def _oldest_opset(op_type: str, first: Var) -> int:
-    return _oldest_taking(op_type, first.dtype) if hasattr(first.type, "dtype") else VERSIONS[""][0]
+    return _oldest_taking(op_type, first.dtype) if isinstance(first.type, Tensor) else VERSIONS[""][0]
 
 
 @functools.cache
 def _oldest_taking(op_type: str, dtype: np.dtype[Any]) -> int:
     """If none takes this type, the oldest that has the operator, whose inference then says so."""
-    wanted = f"tensor({onnx.TensorProto.DataType.Name(code_of(dtype)).lower()})"
+    wanted = schema_text(Tensor(dtype))
     having = {version: found for version in VERSIONS[""] if (found := find_operator(op_type, version, ""))}
     taking = (version for version, found in having.items() if wanted in found.schema.inputs[0].types)
     return next(taking, min(having))

@@ -81,6 +81,8 @@ class Map(Type):
     elem_type: Type
 
     def __init__(self, key_type: npt.DTypeLike, elem_type: Type) -> None:
+        if not isinstance(elem_type, Tensor):
+            raise InferenceError(f"a Map holds a Tensor type, but got {elem_type!r}")
         object.__setattr__(self, "key_type", element_type(key_type))
         object.__setattr__(self, "elem_type", elem_type)
 
