@@ -19,13 +19,14 @@ import typer
 from tosmith.cli import console
 from tosmith.cli.groups import with_groups
 from tosmith.cli.interrupts import exit_promptly_on_ctrl_c
-from tosmith.errors import CacheWarning, TosmithError, TosmithWarning, TuningWarning
+from tosmith.errors import CacheWarning, DeviceWarning, TosmithError, TosmithWarning, TuningWarning
 
 _COMMANDS = (
     "demo", "convert", "inspect", "run", "verify", "quantize", "check", "repair", "partition", "bench",
     "tune", "eval", "sweep", "bundle", "devices", "image", "scenario",
 )  # fmt: skip
-_ENGINE_WARNINGS = (CacheWarning, TuningWarning)
+_USAGE_ERROR: Any = typer.BadParameter.__base__  # typer has no public name for it
+_ENGINE_WARNINGS = (CacheWarning, DeviceWarning, TuningWarning)
 
 
 def application(arguments: Sequence[str] = ()) -> typer.Typer:
@@ -127,7 +128,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with _engine_warnings_as_notes():
             status = application(arguments)(arguments, prog_name="tosmith", standalone_mode=False)
         sys.exit(status or 0)
-    except typer.TyperException as error:
+    except _USAGE_ERROR as error:
         _refuse_usage(error)
     except KeyboardInterrupt:
         sys.exit(130)
