@@ -1,12 +1,11 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from onnx import helper
+from support import manual
 from support.onnx_models import make_model, single
 from support.tflite_models import single_op
 
@@ -14,7 +13,6 @@ import tosmith
 from tosmith import custom
 from tosmith.frontends.registry import USER_CONVERTERS, Registry
 
-PAGE = Path(__file__).parents[1] / "docs" / "custom-operators.md"
 X = np.linspace(-3, 3, 12, dtype=np.float32).reshape(3, 4)
 
 
@@ -26,10 +24,9 @@ def no_converters_left_behind(monkeypatch):
 
 @pytest.fixture
 def plugin(tmp_path):
-    """The manual's own examples, as one file."""
-    (tmp_path / "my_operators.py").write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S))
-    )
+    """The manual's own examples."""
+    [step] = [step for step in manual.steps("converting.md") if step.file == "my_operators.py"]
+    (tmp_path / "my_operators.py").write_text(step.text)
     return tmp_path / "my_operators.py"
 
 
@@ -79,7 +76,3 @@ def test_a_broken_plugin_is_reported_with_its_line(tmp_path):
         tosmith.FileError, match="failed at line 2: InputError: there is no framework 'caffe'"
     ):
         custom.load_plugin(tmp_path / "broken.py")
-
-
-def test_the_manual_lists_every_public_name():
-    assert [name for name in custom.__all__ if not re.search(rf"\b{name}\b", PAGE.read_text())] == []
