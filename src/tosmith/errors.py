@@ -29,6 +29,14 @@ class TuningWarning(TosmithWarning):
     """A tuning record was not used, or not made. Only speed is at stake."""
 
 
+class CacheWarning(TosmithWarning):
+    """A build was not kept. Only time is at stake."""
+
+
+class DeviceWarning(TosmithWarning):
+    """Files may be left on a remote device."""
+
+
 class Caution(str):
     """A note that is also given as a `TosmithWarning`."""
 

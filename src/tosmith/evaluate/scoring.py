@@ -12,6 +12,7 @@ from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.score import Prediction, Score, Unreadable
 from tosmith.ir import Array, TensorSpec
 from tosmith.model.carrier import real_values
+from tosmith.model.session import has_state
 
 _BEST = 5
 _Arrays = dict[str, Array]
@@ -83,7 +84,7 @@ def _batches(samples: Iterable[_Arrays], size: int) -> Iterator[_Arrays]:
 def _results(session: Runs, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
     """`run_many` carries state from one feed to the next, so it serves only a model that has none."""
     run_many = getattr(session, "run_many", None)
-    if run_many and not getattr(session, "_initial_state", None):
+    if run_many and not has_state(session):
         yield from run_many(feeds)
         return
     for feed in feeds:

@@ -1,11 +1,22 @@
 """Between the arrays of a model's own interface and those that its TOSA graph carries."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, TensorType, format_shape
+
+
+def wrong_names(given: object, wanted: Mapping[str, object]) -> InputError:
+    """Why `given` is not an array for each name of `wanted`, which has their types."""
+    listing = ", ".join(f"{name!r} ({type})" for name, type in wanted.items()) or "none"
+    if not isinstance(given, Mapping):
+        return InputError(f"run takes a dict of arrays by input name; the inputs are {listing}")
+    faults = [f"the model has no input {name!r}" for name in given if name not in wanted]
+    faults = faults or [f"input {name!r} is missing" for name in wanted if name not in given]
+    return InputError(f"{', '.join(faults)}; the inputs are {listing}")
 
 
 def checked(name: str, given: Any, spec: TensorSpec) -> Array:
@@ -45,6 +56,14 @@ def real_values(array: Array, spec: TensorSpec) -> Array:
         return array.astype(np.float64)
     scale, zero_point = _parameters(spec)
     return np.asarray((array.astype(np.float64) - zero_point) * scale)
+
+
+def dequantized(outputs: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
+    """Quantized tensors as float32, for a caller who gave real values."""
+    return {
+        name: real_values(outputs[name], spec).astype(np.float32) if spec.quantization else outputs[name]
+        for name, spec in specs.items()
+    }
 
 
 def _parameters(spec: TensorSpec) -> tuple[Array, Array]:

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.settings import Settings
 from tosmith.errors import ConversionError, InputError
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceTensor
 from tosmith.ir import Array, DType, Shape, TensorSpec, TensorType, format_shape
-from tosmith.model.carrier import checked, stands_for_integers
+from tosmith.model.carrier import checked, stands_for_integers, wrong_names
 from tosmith.model.loading import load
 from tosmith.model.model import Model
 from tosmith.model.session import Session, compile
@@ -34,6 +35,9 @@ class JitSession:
         self._declared = _inputs_of(source.graph) if isinstance(source, Source) else _fixed_inputs(source)
         self._sessions: OrderedDict[Shapes, _Compiled] = OrderedDict()
         self._state_holder: _Compiled | None = None
+        renew_after_fork(self, JitSession._renew_locks)
+
+    def _renew_locks(self) -> None:
         # Apart, so that sizes already met do not wait for the compiler.
         self._cache_lock, self._compile_lock, self._state_lock = (threading.Lock() for _ in range(3))
 
@@ -89,7 +93,7 @@ class JitSession:
     def _shapes(self, inputs: Mapping[str, Any]) -> Shapes:
         """Everything is checked here, so that a wrong input costs no compilation."""
         if not isinstance(inputs, Mapping) or inputs.keys() != self._declared.keys():
-            raise self._wrong_names(inputs)
+            raise wrong_names(inputs, {name: _type(tensor) for name, tensor in self._declared.items()})
         sizes: dict[str, tuple[int, str]] = {}
         for name, tensor in self._declared.items():
             array = inputs[name]
@@ -101,14 +105,6 @@ class JitSession:
                     if size != first:
                         raise InputError(f"dimension {dim!r} is {first} in {there}, and {size} in {here}")
         return tuple(inputs[name].shape for name in self._declared)
-
-    def _wrong_names(self, inputs: object) -> InputError:
-        wanted = ", ".join(f"{name!r} ({_type(x)})" for name, x in self._declared.items()) or "none"
-        if not isinstance(inputs, Mapping):
-            return InputError(f"run takes a dict of arrays by input name; the inputs are {wanted}")
-        faults = [f"the model has no input {name!r}" for name in inputs if name not in self._declared]
-        faults += [f"input {name!r} is missing" for name in self._declared if name not in inputs]
-        return InputError(f"{', '.join(faults)}; the inputs are {wanted}")
 
 
 class _Compiled:

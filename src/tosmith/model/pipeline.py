@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tosmith import npy
-from tosmith.errors import ConversionError, FileError, InputError
+from tosmith.errors import ConversionError, FileError
 from tosmith.ir import Array, TensorSpec
-from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers
+from tosmith.model.carrier import checked, dequantized, quantized, stands_for_integers, wrong_names
 from tosmith.model.loading import load
 from tosmith.model.model import Model
 from tosmith.model.session import Session
@@ -105,7 +103,7 @@ class PipelineSession:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         pipeline = self._pipeline
         if inputs.keys() != pipeline.inputs.keys():
-            raise InputError(f"the plan's inputs are {list(pipeline.inputs)}, and not {list(inputs)}")
+            raise wrong_names(inputs, pipeline.inputs)
         tensors, in_real_values = dict(self._state), False
         for name, spec in pipeline.inputs.items():
             array = inputs[name]
@@ -117,7 +115,4 @@ class PipelineSession:
         self._state = {state.name: tensors[state.next].copy() for state in pipeline.plan.state}
 
         outputs = {name: tensors[name] for name in pipeline.outputs}
-        for name, spec in pipeline.outputs.items():
-            if in_real_values and spec.quantization:
-                outputs[name] = real_values(outputs[name], spec).astype(np.float32)
-        return outputs
+        return dequantized(outputs, pipeline.outputs) if in_real_values else outputs

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from tosmith import engines
+from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, TensorType
 from tosmith.model.carrier import (
     checked,
+    dequantized,
     from_carrier,
     quantized,
-    real_values,
     stands_for_integers,
     to_carrier,
+    wrong_names,
 )
 from tosmith.model.model import Model
 
@@ -37,7 +39,7 @@ class Session:
         self._carried_out = _carriers(model.outputs, {name: y.type for name, y in graph.outputs.items()})
         self._initial_state = [np.array(v.initial, order="C") for v in graph.variables.values()]
         self._state: Sequence[Array] = self._initial_state
-        self._state_lock = threading.Lock()
+        renew_after_fork(self, Session._renew_lock)
 
     @classmethod
     def _around(cls, model: Model, runner: engines.Runner) -> "Session":
@@ -71,11 +73,7 @@ class Session:
         for name, spec, type, same in self._carried_out:
             array = next(results) if type else np.empty(spec.shape, spec.dtype)
             outputs[name] = array if same else from_carrier(array, spec)
-        if in_real_values:
-            for name, spec in self.outputs.items():
-                if spec.quantization:
-                    outputs[name] = real_values(outputs[name], spec).astype(np.float32)
-        return outputs
+        return dequantized(outputs, self.outputs) if in_real_values else outputs
 
     def reset(self) -> None:
         """Give the model's variables, such as the state of an LSTM, their initial values again."""
@@ -89,12 +87,15 @@ class Session:
         return results
 
     def _wrong_names(self, inputs: object) -> InputError:
-        wanted = ", ".join(f"{name!r} ({spec})" for name, spec in self.inputs.items()) or "none"
-        if not isinstance(inputs, Mapping):
-            return InputError(f"run takes a dict of arrays by input name; the inputs are {wanted}")
-        faults = [f"the model has no input {name!r}" for name in inputs if name not in self.inputs]
-        faults = faults or [f"input {name!r} is missing" for name in self.inputs if name not in inputs]
-        return InputError(f"{', '.join(faults)}; the inputs are {wanted}")
+        return wrong_names(inputs, self.inputs)
+
+    def _renew_lock(self) -> None:
+        self._state_lock = threading.Lock()
+
+
+def has_state(session: object) -> bool:
+    """Whether this is a session whose runs depend on the runs before them."""
+    return isinstance(session, Session) and bool(session._initial_state)
 
 
 def _carriers(

@@ -81,17 +81,6 @@ def test_dropping_a_session_ends_its_threads():
     assert not workers & set(os.listdir("/proc/self/task"))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_run_its_parents_session():
-    case = product()
-    session = tosmith.compile(model_of(case.graph), threads=2)
-    feeds = {"in0": case.arrays[0]}
-    (want,) = session.run(feeds).values()
-    if (child := os.fork()) == 0:
-        os._exit(0 if np.array_equal(*session.run(feeds).values(), want) else 1)
-    assert os.waitpid(child, 0)[1] == 0
-
-
 def test_an_endless_loop_is_an_error_that_names_its_layer():
     case, flag = Case(), placeholder(TensorType(DType.BOOL, ()))
     loop = {

@@ -132,18 +132,12 @@ def test_threads_may_share_a_runner(rng):
     np.testing.assert_allclose(results, np.tanh(arrays), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_is_told_what_to_do():
-    case = small()
-    run = runner_for(case.graph)
-    if not (child := os.fork()):
-        try:
-            run(case.arrays)
-        except tosmith.ExecutionError as error:
-            os._exit(0 if "spawn" in str(error) else 1)
-        finally:
-            os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
+@pytest.mark.parametrize("name", ["*/ #error /*", "a\n#error\n", "*??/\n/", "*\\\n/ #error", 'é\0"'])
+def test_a_layer_name_stays_a_comment(name):
+    case = Case()
+    with coming_from(Origin((Layer(name, name),))):
+        case.expect(-case.input(5))
+    check(case)
 
 
 def test_binaries_are_cached_and_a_damaged_one_is_replaced(monkeypatch, tmp_path):

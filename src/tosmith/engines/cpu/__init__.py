@@ -3,22 +3,17 @@
 from tosmith.engines import Runner
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.profiling import TimedRunner, peak_gflops
-from tosmith.engines.cpu.program import generate
 from tosmith.engines.cpu.runner import NativeRunner
 from tosmith.engines.cpu.target import Target, host_targets, processor_name
-from tosmith.engines.cpu.toolchain import compiler_name, load_library
-from tosmith.engines.schedule import schedule
+from tosmith.engines.cpu.zig import compiler_name
 from tosmith.engines.settings import Settings
 from tosmith.ir import Graph
 
-__all__ = ["build", "identity", "peak_gflops", "timed"]
+__all__ = ["build", "identity", "identity_of", "peak_gflops", "timed"]
 
 
 def build(graph: Graph, settings: Settings, chooser: Chooser, target: Target | None = None) -> Runner:
-    target = target or host_targets()[0]
-    plan = schedule(graph, target.machine, settings.conv, chooser)
-    program = generate(plan, target, chooser)
-    return NativeRunner(load_library(program.source, target), plan, program, settings.threads)
+    return NativeRunner(graph, settings, chooser, target or host_targets()[0])
 
 
 def timed(graph: Graph, settings: Settings, chooser: Chooser) -> TimedRunner:
@@ -27,9 +22,12 @@ def timed(graph: Graph, settings: Settings, chooser: Chooser) -> TimedRunner:
 
 def identity(settings: Settings) -> dict[str, str]:
     """What a measurement holds for."""
-    target = host_targets()[0]
+    return identity_of(processor_name(), host_targets()[0], settings)
+
+
+def identity_of(processor: str, target: Target, settings: Settings) -> dict[str, str]:
     return {
-        "processor": processor_name(),
+        "processor": processor,
         "instruction set": f"{target.architecture} {target.cpu}",
         "compiler": compiler_name(),
         "threads": str(settings.threads),

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosmith.engines.choosing import Chooser
-from tosmith.engines.cpu.program import generate, header
+from tosmith.engines.cpu.program import header
 from tosmith.engines.cpu.runner import NativeRunner
 from tosmith.engines.cpu.target import host_targets
 from tosmith.engines.cpu.toolchain import load_library
-from tosmith.engines.schedule import schedule
 from tosmith.engines.settings import Settings
 from tosmith.ir import Array, Graph
 
@@ -24,14 +23,9 @@ class TimedRunner(NativeRunner):
     """Its clocks are the library's, so two of these for one model must not run at once."""
 
     def __init__(self, graph: Graph, settings: Settings, chooser: Chooser) -> None:
-        target = host_targets()[0]
-        plan = schedule(graph, target.machine, settings.conv, chooser)
-        program = generate(plan, target, chooser, timed=True)
-        library = load_library(program.source, target)
-        super().__init__(library, plan, program, settings.threads)
-        self.calls = program.calls
+        super().__init__(graph, settings, chooser, host_targets()[0], "profiler")
         self.nanoseconds: list[Array] = []  # for each run, by call
-        self._clocks = (ctypes.c_int64 * len(self.calls)).in_dll(library, "tosmith_elapsed")
+        self._clocks = (ctypes.c_int64 * len(self.calls)).in_dll(self._library, "tosmith_elapsed")
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         before = np.array(self._clocks)

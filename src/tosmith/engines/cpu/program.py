@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Literal
 
 import numpy as np
 
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.families import emit
 from tosmith.engines.cpu.function import Function
+from tosmith.engines.cpu.memory import aligned_bytes
 from tosmith.engines.cpu.streaming import emit_strips
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.rendering.code import Code, comment, element_type, linear
 from tosmith.engines.rendering.expressions import cost
 from tosmith.engines.schedule import Schedule
-from tosmith.engines.schedule.memory import ALIGNMENT, aligned
+from tosmith.engines.schedule.memory import aligned
 from tosmith.engines.schedule.steps import Branch, Call, Fill, Kernel, Loop, Scatter, Step, Strips
 from tosmith.engines.schedule.views import Buffer, View, merged_axes, regroup
-from tosmith.errors import ExecutionError
 from tosmith.ir import Array, Origin
 from tosmith.ir.operators.control import MOST_ITERATIONS
 
@@ -30,6 +31,11 @@ _WORTH_SHARING = 12_000
 _WORTH_A_PIECE = 100_000
 _ROWS_WORTH_A_PIECE = 56  # of strips, where a piece begins by computing again the rows above it
 _MOST_PIECES = 8
+# Ctrl-C is heard between calls, so a longer kernel runs in slices, of this much for each thread.
+_SLICE_WORK = 400_000_000
+_CALL_WORK = 20
+
+Host = Literal["any", "python", "profiler"]
 
 
 @dataclass(frozen=True)
@@ -47,25 +53,19 @@ class Program:
         return self.arena_size + threads * self.scratch_size
 
 
-def aligned_bytes(count: int) -> Array:
-    try:
-        spare = np.zeros(count + ALIGNMENT, np.uint8)
-    except MemoryError:
-        raise ExecutionError(
-            f"the model needs a block of {count:,} bytes, which the system refuses"
-        ) from None
-    return spare[-spare.ctypes.data % ALIGNMENT :][:count]
-
-
 def header(name: str) -> str:
     return files(__package__).joinpath("c", f"{name}.h").read_text()
 
 
 def generate(
-    schedule: Schedule, target: Target, chooser: Chooser | None = None, timed: bool = False
+    schedule: Schedule,
+    target: Target,
+    chooser: Chooser | None = None,
+    host: Host = "any",
 ) -> Program:
-    """A `timed` program adds the calling thread's nanoseconds in call k to `tosmith_elapsed[k]`."""
-    writer = _Writer(schedule, target, chooser or Chooser(), timed)
+    """Python can interrupt a run. So can a profiler, which finds call k's time in `tosmith_elapsed[k]`."""
+    timed, interruptible = host == "profiler", host != "any"
+    writer = _Writer(schedule, target, chooser or Chooser(), timed, interruptible)
     writer.write(schedule.steps)
     arena, scratch = schedule.arena.size, aligned(writer.scratch_size)
     facts = {
@@ -76,11 +76,13 @@ def generate(
     }
     parts = ["\n".join(f"#define {name} {value}" for name, value in facts.items())]
     parts += map(header, ("vector", "integers", "functions", "winograd", "team"))
+    parts += [header("python")] if interruptible else []
     parts += [f"#define CALLS {len(writer.calls) or 1}", header("clock")] if timed else []
     main = [
         "static int model_run(team *t) {",
         "    const int thread = 0;",
         "    OPEN(t);",
+        *["    int64_t worked = 0, last_check = 0;"] * interruptible,
         *writer.main.lines,
     ]
     parts += [*writer.kernels, *writer.tasks, "\n".join([*main, "    return 0;", "}"]), header("pool")]
@@ -92,7 +94,9 @@ def generate(
 
 
 class _Writer:
-    def __init__(self, schedule: Schedule, target: Target, chooser: Chooser, timed: bool) -> None:
+    def __init__(
+        self, schedule: Schedule, target: Target, chooser: Chooser, timed: bool, interruptible: bool
+    ) -> None:
         self.main = Code(depth=1)
         self.kernels: list[str] = []
         self.tasks: list[str] = []
@@ -105,6 +109,7 @@ class _Writer:
         self._target = target
         self._chooser = chooser
         self._timed = timed
+        self._interruptible = interruptible
         self._names: dict[str, str] = {}
 
     def write(self, steps: Sequence[Step]) -> None:
@@ -122,14 +127,16 @@ class _Writer:
 
     def _whole(self, step: Kernel | Scatter) -> None:
         function = emit(step, self._target, self._chooser)
-        call = Call(step, function.method)
-        if isinstance(step, Scatter) or function.items == 1 or self._work(step) < _WORTH_SHARING:
+        call, work = Call(step, function.method), self._work(step)
+        if isinstance(step, Scatter) or function.items == 1 or work < _WORTH_SHARING:
             self._call(self.main, call, self._invocation(step, function, f"0, {function.items}", {}))
+            self._worked(work)
             return
         body = Code(depth=1)
         body.line(f"{self._invocation(step, function, 'begin, end', {})};")
-        pieces = min(self._work(step) // _WORTH_A_PIECE, function.items // 4)
-        self._call(self.main, call, self._sharing(body, function.items, pieces))
+        pieces = min(work // _WORTH_A_PIECE, function.items // 4)
+        with self._sharing(body, function.items, pieces, work) as sharing:
+            self._call(self.main, call, sharing)
 
     def _strips(self, strips: Strips) -> None:
         body = Code(depth=1)
@@ -142,17 +149,34 @@ class _Writer:
             self._call(body, Call(kernel, f"{function.method}, in strips"), invocation)
 
         self.scratch_size = max(self.scratch_size, emit_strips(body, strips, call))
-        rows = strips.output.shape[1]
-        self.main.line(f"{self._sharing(body, rows, rows // _ROWS_WORTH_A_PIECE)};")
+        rows, work = strips.output.shape[1], sum(map(self._work, strips.kernels))
+        with self._sharing(body, rows, rows // _ROWS_WORTH_A_PIECE, work) as sharing:
+            self.main.line(f"{sharing};")
 
-    def _work(self, kernel: Kernel) -> int:
-        return kernel.output.type.size * (kernel.taps + 4 * cost(kernel)) // self._target.lanes
+    def _work(self, step: Kernel | Scatter) -> int:
+        if isinstance(step, Scatter):
+            return step.updates.type.size
+        return step.output.type.size * (step.taps + 4 * cost(step)) // self._target.lanes
 
-    def _sharing(self, body: Code, items: int, pieces: int) -> str:
-        name = f"task_{len(self.tasks)}"
-        head = f"static void {name}(const team *t, int thread, idx begin, idx end) {{"
-        self.tasks.append("\n".join([head, "    OPEN(t);", *body.lines, "}"]))
-        return f"share(t, {name}, {items}, {min(max(pieces, 1), _MOST_PIECES)})"
+    def _worked(self, work: int) -> None:
+        if self._interruptible:
+            self.main.line(f"WORKED({work + _CALL_WORK})")
+
+    @contextmanager
+    def _sharing(self, body: Code, items: int, pieces: int, work: int) -> Iterator[str]:
+        """Gives the call that deals the items out to the threads, or one slice of them."""
+        name, pieces = f"task_{len(self.tasks)}", min(max(pieces, 1), _MOST_PIECES)
+        opening = [f"static void {name}(const team *t, int thread, idx begin, idx end) {{", "    OPEN(t);"]
+        if self._interruptible and work > 2 * _SLICE_WORK:
+            opening.append("    begin += t->first, end += t->first;")
+            step = f"(idx)t->size * {-(-items * _SLICE_WORK // work)}"
+            with self.main.block(f"for (t->first = 0; t->first < {items}; t->first += {step})"):
+                yield f"share(t, {name}, least({step}, {items} - t->first), {pieces})"
+                self._worked(_SLICE_WORK)
+        else:
+            yield f"share(t, {name}, {items}, {pieces})"
+            self._worked(work)
+        self.tasks.append("\n".join([*opening, *body.lines, "}"]))
 
     def _invocation(
         self, step: Kernel | Scatter, function: Function, items: str, places: Mapping[Buffer, str]
@@ -186,6 +210,7 @@ class _Writer:
             start = linear(terms, self._address(view.buffer, view.offset, {}))
             invocation = f"fill({start}, {pattern:#x}u, {run * width}, {rows}, {pitch * width})"
             self._call(self.main, Call(step, "fill"), invocation)
+        self._worked(view.type.size // self._target.lanes)
 
     def _branch(self, step: Branch) -> None:
         for head, steps in (
@@ -203,6 +228,7 @@ class _Writer:
             self.main.line(f"if (!{self._element(step.condition)}) break;")
             self.main.line(f"if (rounds == {MOST_ITERATIONS}) return {status};")
             self.write(step.body)
+            self._worked(0)
 
     def _element(self, view: View) -> str:
         return f"*({self._address(view.buffer, view.offset, {})})"

@@ -2,7 +2,6 @@
 
 import _ctypes
 import ctypes
-import os
 import threading
 import weakref
 from collections.abc import Sequence
@@ -10,11 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from tosmith.engines.cpu.program import Program, aligned_bytes
-from tosmith.engines.schedule import Schedule
+from tosmith.engines.choosing import Chooser
+from tosmith.engines.cpu import memory
+from tosmith.engines.cpu.program import Host, generate
+from tosmith.engines.cpu.target import Target
+from tosmith.engines.cpu.toolchain import load_library
+from tosmith.engines.forking import renew_after_fork
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.steps import endless_loop
+from tosmith.engines.settings import Settings
 from tosmith.errors import ExecutionError
-from tosmith.ir import Array
-from tosmith.ir.operators.control import MOST_ITERATIONS
+from tosmith.ir import Array, Graph
 
 # NumPy's stable ABI keeps an array's data pointer right after the object's header. Reading it there takes a
 # fifth of the time of `array.ctypes.data`, which counts for the smallest models.
@@ -23,31 +28,35 @@ _pointer_at = ctypes.c_void_p.from_address
 
 
 class NativeRunner:
-    def __init__(self, library: ctypes.CDLL, schedule: Schedule, program: Program, threads: int) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, chooser: Chooser, target: Target, host: Host = "python"
+    ) -> None:
+        plan = schedule(graph, target.machine, settings.conv, chooser)
+        program = generate(plan, target, chooser, host)
+        self.calls, self._loops, self._threads = program.calls, program.loops, settings.threads
+        self._results = [(type.shape, type.dtype.numpy) for type in plan.results]
+        self._result_bytes = sum(type.nbytes for type in plan.results)
+        self.arena_bytes, self.weight_bytes = program.memory_size(settings.threads), program.weights.size
+        memory.check_room(self.arena_bytes + self.weight_bytes + self._result_bytes)
+        self._weights, self._arena = program.weights, memory.aligned_bytes(self.arena_bytes)
+
+        self._library = library = load_library(program.source, target)
         pointer = ctypes.c_void_p
-        library.tosmith_open.argtypes, library.tosmith_open.restype = (
-            [pointer, pointer, ctypes.c_int],
-            pointer,
-        )
+        library.tosmith_open.argtypes = [pointer, pointer, ctypes.c_int]
+        library.tosmith_open.restype = pointer
         library.tosmith_close.argtypes, library.tosmith_close.restype = [pointer], None
-        self._library = library
-        self._run = library.tosmith_run
-        self._threads = threads
-        self._loops = program.loops
-        self._results = [(type.shape, type.dtype.numpy) for type in schedule.results]
-        # One more than is needed: to the workers, no slots at all means that the session ends.
-        self._slots: Any = (pointer * (len(schedule.arguments) + len(schedule.results) + 1))()
-        self._weights = program.weights
-        self._arena = aligned_bytes(program.memory_size(threads))
-        self.arena_bytes, self.weight_bytes = self._arena.size, self._weights.size
-        self._lock = threading.Lock()
-        self._session = pointer()  # null until the first call, and again in a forked child
+        self._run = library.tosmith_run_from_python
+        self._slots: Any = (pointer * (len(plan.arguments) + len(plan.results)))()
+        self._session = pointer()
+        renew_after_fork(self, NativeRunner._forget_threads)
         # At exit another thread may still be inside the library.
         weakref.finalize(self, _release, library, self._session).atexit = False
-        _runners.add(self)
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        results = [np.empty(shape, dtype) for shape, dtype in self._results]
+        try:
+            results = [np.empty(shape, dtype) for shape, dtype in self._results]
+        except MemoryError:
+            raise memory.refused(self._result_bytes) from None
         with self._lock:
             if not self._session:
                 self._start()
@@ -56,9 +65,7 @@ class NativeRunner:
                 slots[k] = _pointer_at(id(array) + _DATA_FIELD)
             status = self._run(self._session, slots)
         if status:
-            raise ExecutionError(
-                f"{self._loops[status - 1]}: the loop has not ended after {MOST_ITERATIONS:,} iterations"
-            )
+            raise ExecutionError(endless_loop(self._loops[status - 1]))
         return results
 
     def _start(self) -> None:
@@ -68,8 +75,8 @@ class NativeRunner:
         if not self._session:
             raise ExecutionError(f"the system refuses to start {self._threads} threads; ask for fewer")
 
-    def forget_threads(self) -> None:
-        """A forked child has none of its parent's threads, nor whichever of them held the lock."""
+    def _forget_threads(self) -> None:
+        """The next call starts them."""
         self._session.value = None
         self._lock = threading.Lock()
 
@@ -78,12 +85,3 @@ def _release(library: ctypes.CDLL, session: ctypes.c_void_p) -> None:
     if session:
         library.tosmith_close(session)
     _ctypes.dlclose(library._handle)
-
-
-def _after_fork() -> None:
-    for runner in _runners:
-        runner.forget_threads()
-
-
-_runners: weakref.WeakSet[NativeRunner] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_after_fork)

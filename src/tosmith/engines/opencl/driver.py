@@ -102,9 +102,7 @@ def number_of(wanted: str | int | None, known: list[Device]) -> int:
     matches = _named(text, known) if is_name else []
     if len(matches) == 1:
         return matches[0]
-    listing = "".join(
-        f"\n  {k}  {it.name} ({it.platform}, {it.version})" for k, it in enumerate(known)
-    )
+    listing = "".join(f"\n  {k}  {it.name} ({it.platform}, {it.version})" for k, it in enumerate(known))
     count = "more than one" if matches else "no"
     raise InputError(f"--device {wanted!r} names {count} OpenCL device; give one of these numbers:{listing}")
 

@@ -14,6 +14,7 @@ from typing import Any
 import platformdirs
 
 from tosmith import engines, files
+from tosmith.engines.caching import user_folder, why_unwritable
 from tosmith.engines.settings import CHOICES, Settings
 from tosmith.errors import FileError, InputError, TuningWarning
 
@@ -30,8 +31,7 @@ class Entry:
 
 
 def records_folder() -> Path:
-    moved = os.environ.get("TOSMITH_TUNING")
-    return Path(moved).absolute() if moved else platformdirs.user_data_path("tosmith") / "tuning"
+    return user_folder("TOSMITH_TUNING", lambda: platformdirs.user_data_path("tosmith") / "tuning")
 
 
 def choices_of(entries: Mapping[str, Entry]) -> dict[str, Fields]:
@@ -114,15 +114,21 @@ class Record:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        from filelock import FileLock
+        from filelock import FileLock, Timeout
 
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_suffix(".lock"), timeout=_LONGEST_WAIT):
                 yield
-        except OSError as error:
+        except Timeout:
             raise FileError(
-                f"cannot update the tuning record: {error}; set TOSMITH_TUNING to a writable folder"
+                f"another process has held the tuning record '{self.path}' for {_LONGEST_WAIT} s; "
+                "end it, or try again later"
+            ) from None
+        except OSError as error:
+            reason = why_unwritable(self.path.parent, error)
+            raise FileError(
+                f"cannot update the tuning record ({reason}); set TOSMITH_TUNING to a writable folder"
             ) from None
 
     def _entries(self) -> dict[str, Entry]:
@@ -156,23 +162,33 @@ class Record:
 
 
 def _decoded(data: bytes) -> tuple[Record, dict[str, Entry]]:
-    """Raises ValueError with the reason. Choices need no check: only an engine's own candidates count."""
+    """Raises ValueError with the reason. Any choice is harmless: only an engine's own candidates count."""
     try:
         content = json.loads(data.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is damaged ({error})") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is damaged (its JSON breaks off at line {error.lineno})") from None
+    except UnicodeDecodeError:
+        raise ValueError("it is damaged (it is not UTF-8 text)") from None
+    except (ValueError, RecursionError):
+        raise ValueError("it is damaged (a number is too long, or lists are nested too deeply)") from None
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise ValueError("it is not a tuning record")
-    if (version := content.get("version")) != _VERSION:
-        raise ValueError(f"its version is {version!r} and this tosmith reads {_VERSION}; upgrade tosmith")
+    if not isinstance(version := content.get("version"), int | float):
+        raise ValueError("it is damaged ('version' must be a number)")
+    if version != _VERSION:
+        raise ValueError(f"its version is {version} and this tosmith reads {_VERSION}; upgrade tosmith")
     device, kernels = content.get("device"), content.get("kernels")
     if not isinstance(device, dict) or not isinstance(kernels, dict):
         raise ValueError("it is damaged ('device' and 'kernels' must be objects)")
+    if not all(isinstance(fact, str) for fact in device.values()):
+        raise ValueError("it is damaged (each fact of 'device' must be text)")
     return Record(device), {key: _entry(key, item) for key, item in kernels.items()}
 
 
 def _entry(key: str, item: object) -> Entry:
     match item:
-        case {"choice": dict() | None as choice, "tried": int(tried)} if tried >= 0:
+        case {"choice": dict() | None as choice, "tried": int(tried)} if 0 <= tried < 2**63:
+            if any(isinstance(field, list | dict) for field in (choice or {}).values()):
+                raise ValueError(f"it is damaged (the choice of {key!r} must hold only numbers and words)")
             return Entry(choice, tried)
     raise ValueError(f"it is damaged (the entry {key!r} needs a 'choice' and a count 'tried')")

@@ -1,5 +1,6 @@
 """Tunes a graph on a real engine, and stores what was found."""
 
+import atexit
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -69,12 +70,19 @@ def tune_graph(
         stored = dict(entries)
     budget = Budget(seconds, time.monotonic, progress or (lambda spent, state: None))
     search = Search(subject, stored, budget, only_new)
+
+    def store_winners() -> None:
+        count = _store(record, stored, search, list(search.tried))
+        note(f"tuning was interrupted; new choices kept in '{record.path}': {count}")
+
+    atexit.register(store_winners)  # the command line exits without waiting for a driver that is busy
     try:
         search.run()
     except KeyboardInterrupt:
-        count = _store(record, stored, search, list(search.tried))
-        note(f"tuning was interrupted; new choices kept in '{record.path}': {count}")
+        store_winners()
         raise
+    finally:
+        atexit.unregister(store_winners)
     if only_new or search.tried or search.choices != choices_of(stored):
         # Kernels that were not reached get an entry too, so that `measured` tunes a model only once.
         _store(record, stored, search, list(search.decisions))

@@ -19,6 +19,8 @@ struct team {
     void *const *slots;
     int size;
     hand *hands;
+    idx first;    /* item, of a long kernel that is dealt out in slices */
+    void *caller; /* for a host that lets a run be interrupted */
     _Alignas(64) int unfinished;
 };
 

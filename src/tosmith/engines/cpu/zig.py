@@ -1,0 +1,96 @@
+"""Runs the compiler of the `ziglang` wheel."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from tosmith.errors import ExecutionError
+
+_SIGNS_OF_A_FULL_DISK = ("NoSpaceLeft", "No space left", "DiskQuota", "quota exceeded")
+_OTHER_TMPDIR = "set TMPDIR to a writable folder that has room"
+
+
+def program() -> Path:
+    spec = find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise ExecutionError("the cpu engine's compiler is missing; install it with: pip install ziglang")
+    return Path(spec.origin).with_name("zig")
+
+
+def compiler_name() -> str:
+    from importlib.metadata import version
+
+    return f"zig {version('ziglang')}"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="tosmith-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise _no_room(error.strerror) from None
+
+
+def _no_room(reason: str | None) -> ExecutionError:
+    place = f" in '{tempfile.tempdir}'" if tempfile.tempdir else ""
+    return ExecutionError(f"cannot write the compiler's files{place}: {reason}; {_OTHER_TMPDIR}")
+
+
+def run_zig(arguments: Sequence[str], folder: Path, libc_cache: Path | None = None) -> None:
+    """Zig keeps a copy of every object that it builds, so it gets a cache that lasts only for libc."""
+    try:
+        _run(arguments, folder, libc_cache)
+    except ExecutionError:
+        if libc_cache is None:
+            raise
+        _run(arguments, folder, None)
+        # The cache was at fault: Zig does not check what it finds there.
+        shutil.rmtree(libc_cache, ignore_errors=True)
+
+
+def _run(arguments: Sequence[str], folder: Path, libc_cache: Path | None) -> None:
+    with scratch_folder() as passing:
+        folders = {
+            "TMPDIR": passing,
+            "ZIG_LOCAL_CACHE_DIR": passing,
+            "ZIG_GLOBAL_CACHE_DIR": libc_cache or passing,
+        }
+        try:
+            zig = subprocess.Popen(
+                [program(), *arguments], cwd=folder, env={**os.environ, **folders},
+                stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace",
+            )  # fmt: skip
+        except OSError as error:
+            raise ExecutionError(
+                f"cannot start the compiler '{program()}': {error.strerror}; "
+                "install ziglang again, in a folder that allows programs"
+            ) from None
+        with zig:
+            try:
+                log = zig.communicate()[1]
+            finally:
+                if zig.returncode is None:
+                    _kill_with_children(zig.pid)
+                    zig.wait()
+    if zig.returncode and any(sign in log for sign in _SIGNS_OF_A_FULL_DISK):
+        raise _no_room("No space left on device")
+    if zig.returncode:
+        raise ExecutionError(f"the C compiler failed with status {zig.returncode}:\n{log[:2000]}")
+
+
+def _kill_with_children(process: int) -> None:
+    """Zig runs Clang as a child. They stay in our process group, so that what ends the group ends them."""
+    with suppress(ProcessLookupError):
+        os.kill(process, signal.SIGSTOP)  # so that it starts no other meanwhile
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):  # it has ended
+                if f"\nPPid:\t{process}\n".encode() in status.read_bytes():
+                    _kill_with_children(int(status.parent.name))
+        os.kill(process, signal.SIGKILL)
