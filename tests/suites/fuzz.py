@@ -9,8 +9,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from support import fuzzing
+sys.path[0] = str(Path(__file__).parents[1])  # in its own folder, this file would hide tests/fuzz
+from support import fuzzing  # noqa: E402
 
 
 def place_of(fault):
