@@ -76,3 +76,9 @@ def test_a_broken_plugin_is_reported_with_its_line(tmp_path):
         tosmith.FileError, match="failed at line 2: InputError: there is no framework 'caffe'"
     ):
         custom.load_plugin(tmp_path / "broken.py")
+
+
+def test_a_mistake_in_a_converter_is_shown_with_its_line():
+    custom.converts("onnx", "com.acme.Swish")(lambda x: x.no_such_thing)
+    with pytest.raises(tosmith.ConversionError, match=r"line \d+ of '.*test_custom.py': AttributeError"):
+        tosmith.load(acme_swish())

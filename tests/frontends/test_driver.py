@@ -1,7 +1,11 @@
 """The import driver, through ONNX models."""
 
 import argparse
+import re
 import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
 
 import numpy as np
 import pytest
@@ -9,7 +13,12 @@ from onnx import TensorProto, helper
 from support.onnx_models import make_model, run_tosmith, single
 
 import tosmith
-from tosmith import ConversionError, InputError
+from tosmith import ConversionError, InputError, ops
+from tosmith.frontends.driver import import_graph
+from tosmith.frontends.flags import flags
+from tosmith.frontends.registry import Converter
+from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
+from tosmith.ir import DType, Value
 
 X = np.float32([[-2, -1, 0], [1, 2, 3]])
 
@@ -73,7 +82,7 @@ def test_a_deep_reversed_chain_needs_no_recursion():
         ([node("Neg", "x x", "y")], "it has 2 inputs, and takes at most 1"),
         (
             [node("Flatten", "x", "y", axis="last")],
-            "Flatten 'make_y': its attribute 'axis' must be an integer, and is 'last'",
+            "Flatten 'make_y': its attribute 'axis' must be",
         ),
         ([helper.make_node("Neg", ["x"], ["a", "y"])], "Neg 'a': its output 1 is not supported"),
     ],
@@ -156,6 +165,48 @@ def test_an_input_that_tosa_cannot_carry_is_named():
     assert "input 'x0' is string, which TOSA cannot carry" in refusal(
         single("Identity", np.array(["a"], object))[0]
     )
+
+
+def test_the_advice_for_such_an_input_names_the_nearest_tensors_with_a_type():
+    nodes = [node("Split", "text", "words"), node("Count", "words", "a"), node("Neg", "a", "-b;c")]
+    model = make_model([*nodes, node("Abs", "-b;c", "y")], {"text": np.array(["a"], object)}, ["y"])
+    assert refusal(model).endswith("export the model without it")
+    model.graph.value_info.append(helper.make_tensor_value_info("-b;c", TensorProto.FLOAT, X.shape))
+    assert refusal(model).endswith("to start after it:  --start-at='-b;c'")
+    assert list(tosmith.load(model, start_at=["-b;c"]).inputs) == ["-b;c"]
+
+
+def test_such_an_input_can_be_left_out_if_nothing_reads_it():
+    model = make_model([node("Abs", "x", "y")], {"x": X, "text": np.array(["a"], object)}, ["y"])
+    assert refusal(model).endswith("leave it out:  --end-at y")
+    assert list(tosmith.load(model, end_at=["y"]).inputs) == ["x"]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="bash is the judge")
+def test_suggested_flags_reach_the_command_unchanged():
+    names = ["it's", 'a "b"', "$(echo no)", "*/ ??/ \\", "two\nlines", "\x1b[31m'\\7é", "<b>;"]
+    suggestion = flags("--end-at", names)
+    assert suggestion.isprintable()
+    printed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {suggestion}"]).decode()
+    assert printed.split("\0")[1::2] == names
+
+
+def repeat(x: Value, *, counts: Sequence[int], axis: int = 0) -> Value:
+    return ops.concat([x] * sum(counts), range(x.rank)[axis])
+
+
+@pytest.mark.parametrize(
+    ("attrs", "reason"),
+    [
+        ({"counts": 2}, "its attribute 'counts' must be a list of integers, and is 2"),
+        ({"counts": [2], "axis": "last"}, "its attribute 'axis' must be an integer, and is 'last'"),
+        ({"counts": [2], "axis": 7}, "are malformed: inputs float32[2,3]; counts [2]; axis 7"),
+    ],
+)
+def test_a_layer_that_fails_in_its_converter_is_explained_without_the_words_of_python(attrs, reason):
+    nodes, tensors = [SourceNode("r", "Repeat", ["x"], ["y"], attrs)], {"x": SourceTensor(DType.FP32, (2, 3))}
+    with pytest.raises(ConversionError, match=re.escape(reason) + "$"):
+        import_graph(SourceGraph("onnx", nodes, tensors, ["x"], ["y"]), lambda *_: Converter(repeat))
 
 
 def test_all_blockers_are_reported_at_once_with_flags_that_work():

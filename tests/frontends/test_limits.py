@@ -114,6 +114,17 @@ def test_loops_nest_five_deep(tmp_path):
     assert len(str(caught.value)) < 1200
 
 
+def test_subgraphs_that_each_call_the_next_twice_are_refused_before_any_is_converted(tmp_path):
+    graphs = [net := Net(), *(net.subgraph() for _ in range(30))]
+    for graph in graphs:
+        y = graph.input("x", [2])
+        for _ in range(2 * (graph is not graphs[-1])):
+            y = graph.op("STABLEHLO_COMPOSITE", y, decomposition_subgraph_index=graph.index + 1)
+        graph.returns(y)
+    with pytest.raises(ConversionError, match="COMPOSITE 't1': with every call written out"):
+        load(net, tmp_path)
+
+
 def test_all_calls_together_have_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(scope, "MOST_CALLED_LAYERS", 20)
     net = Net()

@@ -190,11 +190,17 @@ def assert_runs_match_litert(path, runs, kernels=OpResolverType.BUILTIN_REF):
     return model
 
 
-def single_op(folder, op, *inputs, fed=(0,), **options):
-    """A file of one operator, and its feeds. The arrays at the positions `fed` become the model's inputs."""
+def single_op_net(op, *inputs, fed=(0,), **options):
+    """A model of one operator, and its feeds. The arrays at the positions `fed` become the model's inputs."""
     net = Net()
     feeds = {f"x{k}": np.asarray(inputs[k]) for k in fed}
     operands = [net.input(f"x{k}", np.shape(x), x.dtype) if k in fed else x for k, x in enumerate(inputs)]
     options.setdefault("dtype", next((array.dtype for array in feeds.values()), None))
     outputs = net.op(op, *operands, **options)
-    return net.save(folder, *(outputs if isinstance(outputs, list) else [outputs])), feeds
+    return net.returns(*(outputs if isinstance(outputs, list) else [outputs])), feeds
+
+
+def single_op(folder, op, *inputs, **options):
+    """The same as a file."""
+    net, feeds = single_op_net(op, *inputs, **options)
+    return net.save(folder), feeds

@@ -42,6 +42,15 @@ CASES = [
     ("SEGMENT_SUM", [X, np.int32([0])], {"fed": (0, 1)}, "sets the output's size, comes from input"),
     ("STABLEHLO_ABS", [X], {}, "LiteRT has no kernel"),
     ("RANGE", [0, 2**31 - 1, 1], {"fed": ()}, "a range may have"),
+    ("RANGE", [0, 9, 0.5], {"fed": ()}, "of one type, and are int32, int32 and float32"),
+    ("CONCATENATION", [X, None, X], {}, "lacks input 1"),
+    ("CONV_2D", [X, np.ones((3, 1, 1, 1), np.float32)], STRIDES, "3 filters do not divide among 2 groups"),
+    ("RESIZE_BILINEAR", [X[:, :0], [2, 2]], {}, "no pixels to resize"),
+    ("LOCAL_RESPONSE_NORMALIZATION", [np.float32(1)], {}, "must have an axis of channels"),
+    ("SEGMENT_SUM", [X > 0, [0]], {}, "must be numbers"),
+    ("STABLEHLO_PAD", [X, 0.0], {"interior_padding": [0] * 4}, "edge_padding_low must be 4 numbers"),
+    ("STABLEHLO_GATHER", [X, [0]], {"slice_sizes": [1]}, "slice_sizes must be 4 numbers"),
+    ("ONE_HOT", [np.int32(0), 2**28, 1, 0], {"axis": 0}, "would take 1,024 MiB"),
 ]
 
 

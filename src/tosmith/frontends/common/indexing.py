@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import ml_dtypes
 import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static, static_ints
-from tosmith.ir import Array, DType, Value, constant, tosa
+from tosmith.ir import Array, DType, Value, constant, reserve, tosa
 
 _DATA_DEPENDENT = "its output size depends on the data, and TOSA shapes are static"
 
@@ -47,7 +48,8 @@ def matrix_set_diag(x: Value, diagonal: Value) -> Value:
     require(fits, f"the diagonal {diagonal.type} does not fit {x.type}")
     rows, columns = x.shape[-2:]
     along_rows = ops.pad(diagonal, [*[(0, 0)] * (x.rank - 2), (0, columns - diagonal.shape[-1])])
-    return ops.where(constant(np.eye(rows, columns, dtype=bool)), ops.unsqueeze(along_rows, [-2]), x)
+    on_diagonal = ops.equal(ops.unsqueeze(ops.positions(rows), [1]), ops.positions(columns))
+    return ops.where(on_diagonal, ops.unsqueeze(along_rows, [-2]), x)
 
 
 def known(x: Value) -> Array:
@@ -56,7 +58,9 @@ def known(x: Value) -> Array:
 
 
 def where(condition: Value) -> Value:
-    return constant(np.argwhere(known(condition)), DType.INT64)
+    flags = known(condition)
+    reserve("its coordinates", 16 * condition.rank * int(np.count_nonzero(flags)))
+    return constant(np.argwhere(flags), DType.INT64)
 
 
 def sparse_to_dense(
@@ -72,7 +76,8 @@ def segments(x: Value, ids: Value, count: int, reduction: str) -> Value:
     """What has a negative id goes to a spare segment. An empty one holds a finite neutral element."""
     require(x.shape[: ids.rank] == ids.shape, f"the segment ids {ids.type} do not fit {x.type}")
     require(count >= 0, f"the number of segments must not be negative, and is {count}")
-    limits = np.finfo(x.dtype.numpy) if x.dtype.is_float else np.iinfo(x.dtype.numpy)
+    require(x.dtype is not DType.BOOL, f"the input must be numbers, and is {x.type}")
+    limits = ml_dtypes.finfo(x.dtype.numpy) if x.dtype.is_float else ml_dtypes.iinfo(x.dtype.numpy)
     neutral = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
     start = ops.full((count + 1, *x.shape[ids.rank :]), neutral, x.dtype)
     places = ops.unsqueeze(ops.maximum(ids, -1) + 1, [-1])

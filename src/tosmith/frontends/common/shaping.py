@@ -10,7 +10,7 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static, static_ints
-from tosmith.ir import DType, Value, constant
+from tosmith.ir import DType, Value, constant, reserve
 
 _LONGEST_RANGE = 1 << 24
 
@@ -63,11 +63,19 @@ def range_steps(start: Value, limit: Value, delta: Value) -> tuple[Any, Any, int
     """The first element, the step, and the number of elements."""
     named = {"the start": start, "the limit": limit, "the step": delta}
     require(start.size == limit.size == delta.size == 1, "its start, limit and step must be one number each")
+    require(
+        start.dtype is limit.dtype is delta.dtype and start.dtype is not DType.BOOL,
+        f"its start, limit and step must be numbers of one type, and are {start.dtype}, {limit.dtype} "
+        f"and {delta.dtype}",
+    )
     first, last, step = (static(value, what).flat[0] for what, value in named.items())
     leads_there = first <= last if step > 0 else step < 0 and first >= last
     require(leads_there, f"steps of {step} do not lead from {first} to {last}")
     count = (
         np.ceil((last - first) / step) if start.dtype.is_float else -((int(first) - int(last)) // int(step))
     )
-    require(count <= _LONGEST_RANGE, f"a range may have {_LONGEST_RANGE} elements, and this has {count}")
+    require(
+        count <= _LONGEST_RANGE, f"a range may have {_LONGEST_RANGE:,} elements, and this has {count:,.0f}"
+    )
+    reserve(f"a range of {count} elements", 2 * int(count) * start.type.nbytes)
     return first, step, int(count)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import padded, static_int, static_pairs
 from tosmith.frontends.context import static_ints
-from tosmith.ir import Value, constant
+from tosmith.ir import Value
 
 _MIRRORS = {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
 
@@ -63,7 +61,7 @@ def block_starts(begin: Value, x: Value, sizes: Sequence[int]) -> list[Value]:
 def _moving_slice(x: Value, begin: Value, sizes: Sequence[int]) -> Value:
     for axis, (start, size) in enumerate(zip(block_starts(begin, x, sizes), sizes, strict=True)):
         if size < x.shape[axis]:
-            x = ops.gather(x, start + constant(np.arange(size), start.dtype), axis)
+            x = ops.gather(x, start + ops.cast(ops.positions(size), start.dtype), axis)
     return x
 
 

@@ -33,8 +33,13 @@ def groups_of(x: Value, weight: Value) -> int:
     """`weight` is [outputs, *kernel, inputs], and there are groups if `x` has more channels than that."""
     require(x.rank == weight.rank, f"the input must have rank {weight.rank}, and is {x.type}")
     channels, inputs = x.shape[-1], weight.shape[-1]
-    require(inputs and channels % inputs == 0, f"{channels} channels do not make groups of {inputs}")
-    return channels // inputs
+    require(
+        0 < inputs <= channels and channels % inputs == 0,
+        f"{channels} channels do not make groups of {inputs}",
+    )
+    groups = channels // inputs
+    require(weight.shape[0] % groups == 0, f"{weight.shape[0]} filters do not divide among {groups} groups")
+    return groups
 
 
 def crops_of(
@@ -75,6 +80,7 @@ def pool_window(
 def checked_sizes(x: Value, size: Value) -> list[int]:
     sizes = static_ints(size, "the size")
     require(x.rank == 4, f"the input must have rank 4, and is {x.type}")
+    require(min(x.shape[1:3]) > 0, f"the input has no pixels to resize: it is {x.type}")
     require(len(sizes) == 2 and min(sizes) > 0, f"the size must be a height and a width, and is {sizes}")
     require(x.shape[0] * sizes[0] * sizes[1] * x.shape[3] <= Level.BYTES, f"the size {sizes} is above 2 GiB")
     return sizes

@@ -1,6 +1,7 @@
 """Activations and normalizations."""
 
 from tosmith import ops
+from tosmith.errors import require
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
@@ -85,4 +86,5 @@ def l2_normalization(x: Value, *, fused_activation_function: str = "NONE") -> Va
 @converts("LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(x: Value, *, radius: int, bias: float, alpha: float, beta: float) -> Value:
     """As in TensorFlow and LiteRT's default kernel. Its reference kernel stops one channel short."""
+    require(x.rank, f"the input must have an axis of channels, and is {x.type}")
     return ops.local_response_norm(x, before=radius, after=radius, bias=bias, alpha=alpha, beta=beta)

@@ -10,10 +10,11 @@ import numpy as np
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context, static
+from tosmith.frontends.scope import check_called_layers
 from tosmith.frontends.source import SourceGraph
 from tosmith.frontends.tflite.effects import variable_name, variables_inside
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Value
+from tosmith.ir import DType, Value, reserve
 
 TAKE_HANDLES = {
     "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "IF", "WHILE", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE",
@@ -30,6 +31,7 @@ class Handle:
 def subgraph(index: int, context: Context) -> SourceGraph:
     graphs: Sequence[SourceGraph] = context.scope.graph.metadata["subgraphs"]
     require(0 <= index < len(graphs), f"it calls subgraph {index}, and the file has {len(graphs)}")
+    check_called_layers(context.scope.graph.metadata["written_out_sizes"][index])
     return graphs[index]
 
 
@@ -54,6 +56,7 @@ def read_variable(handle: Handle, *, context: Context) -> Value:
 def assign_variable(handle: Handle, value: Value, *, context: Context) -> list[Value]:
     name = _name(handle)
     if name not in context.scope.run.variables:  # nothing can read these zeros
+        reserve(f"the first value of {name!r}", value.type.nbytes)
         context.read_state(name, np.zeros(value.shape, value.dtype.numpy))
     context.write_state(name, value)
     return []

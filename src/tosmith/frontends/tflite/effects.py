@@ -1,10 +1,11 @@
 """Which operators use state that lasts between runs, found before any is converted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
 from tosmith.frontends.source import SourceGraph, SourceNode
+from tosmith.frontends.tflite.calls import called_indices
 from tosmith.frontends.tflite.source import TfliteNode, TfliteTensor
 
 # The inputs that each operator overwrites. The basic LSTM has five inputs, and the full one 20 or 24.
@@ -48,14 +49,6 @@ def with_state_inputs(
     return [moved(node) for node in nodes]
 
 
-def _called_indices(node: SourceNode) -> Iterator[int]:
-    for name, value in node.attrs.items():
-        if name.endswith("subgraph_index"):
-            yield value
-        elif name.endswith("subgraph_indices"):
-            yield from value
-
-
 def _variable_of(node: SourceNode) -> str:
     return variable_name(node.attrs.get("container", ""), node.attrs.get("shared_name", ""))
 
@@ -64,14 +57,14 @@ def variables_inside(node: SourceNode, graphs: Sequence[SourceGraph]) -> list[st
     """The variables named in the subgraphs that a layer calls, at any depth."""
     seen: set[int] = set()
     names: dict[str, None] = {}
-    waiting = list(_called_indices(node))
+    waiting = list(called_indices(node))
     while waiting:
         index = waiting.pop()
         if index in seen or not 0 <= index < len(graphs):
             continue
         seen.add(index)
         for inner in graphs[index].nodes:
-            waiting += _called_indices(inner)
+            waiting += called_indices(inner)
             if inner.op == "VAR_HANDLE":
                 names[_variable_of(inner)] = None
     return list(names)
@@ -87,7 +80,7 @@ def with_effects(graph: SourceGraph) -> SourceGraph:
     """Inside a subgraph, whatever might write a variable is kept, because the caller may read it."""
 
     def marked(node: SourceNode) -> SourceNode:
-        calls = list(_called_indices(node))
+        calls = list(called_indices(node))
         may_write = node.op != "READ_VARIABLE" and bool(calls or _handles(node, graph))
         return replace(node, has_effects=True) if may_write else node
 

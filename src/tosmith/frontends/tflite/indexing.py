@@ -4,7 +4,7 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common import indexing
 from tosmith.frontends.common.operands import floats, static_int
-from tosmith.frontends.context import Context, static_ints
+from tosmith.frontends.context import Context, static, static_ints
 from tosmith.frontends.tflite.operands import index_dtype
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Value, tosa
@@ -65,8 +65,9 @@ _unsorted_segment("UNSORTED_SEGMENT_MIN", "min")
 
 @converts("SEGMENT_SUM")
 def segment_sum(x: Value, ids: Value) -> Value:
-    count = max(static_ints(ids, "the list of segment ids, which sets the output's size,"), default=-1) + 1
-    return indexing.segments(x, ids, count, "add")
+    known = static(ids, "the list of segment ids, which sets the output's size,")
+    require(ids.dtype.is_integer, f"the segment ids must be integers, and are {ids.type}")
+    return indexing.segments(x, ids, int(known.max()) + 1 if known.size else 0, "add")
 
 
 @converts("EMBEDDING_LOOKUP_SPARSE")
@@ -77,6 +78,7 @@ def embedding_lookup_sparse(
     require(
         combiner in ("SUM", "MEAN", "SQRTN"), f"the combiner must be SUM, MEAN or SQRTN, and is {combiner}"
     )
+    require(shape.size, "the dense shape must have an axis to sum over, and is empty")
     *dims, _ = static_ints(shape, "the dense shape")
     require(
         indices.shape == (ids.size, len(dims) + 1), f"the indices {indices.type} do not fit {ids.size} ids"

@@ -16,7 +16,7 @@ from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.custom_options import FlexOptions, struct_ints
 from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Level, Value, constant, tosa
+from tosmith.ir import DType, Value, constant, reserve, tosa
 
 # The C API's enums, whose numbers are not the schema's.
 _SAME, _VALID = 1, 2
@@ -142,9 +142,7 @@ def transform_tensor(x: Value, transform: Value, *, custom_options: bytes, conte
     else:
         height, width = _output_size(options)
         shift = shift + (by_x * 0.5 + by_y * 0.5 - 0.5)  # the transform is of pixels' corners, not centres
-    require(
-        8 * height * width <= Level.BYTES, f"the output size {[height, width]} makes a tensor above 2 GiB"
-    )
+    reserve(f"the places in an output of {[height, width]}", 8 * (height + width))
     at = by_x * np.arange(width)[:, None] + by_y * np.arange(height)[:, None, None] + shift
     at = ops.unsqueeze(at, [0])
     beyond = tosa.LOGICAL_OR(ops.less(at, 0), ops.greater(at, np.array(_single(x, 4).shape[2:0:-1]) - 1))
@@ -224,6 +222,7 @@ def max_pooling_with_argmax(x: Value, *, custom_options: bytes) -> list[Value]:
     x = ops.finite_floor(x)
     y = ops.max_pool(x, kernel=kernel, strides=strides, pads=pads)
     flat = ops.arg_max_pool(x, kernel=kernel, strides=strides, pads=pads)
+    reserve(f"the corners of the windows of {y.type}", 16 * y.shape[1] * y.shape[2])
     top, left = (np.arange(y.shape[1 + k]) * strides[k] - pads[k][0] for k in (0, 1))
     corners = (top[:, None] * kernel[1] + left)[..., None]
     index = flat + ops.divide(flat, sizes[1]) * (kernel[1] - sizes[1]) - corners
@@ -237,8 +236,7 @@ def max_unpooling(x: Value, indices: Value, *, custom_options: bytes) -> Value:
     batch, height, width, channels = floats(x, rank=4).shape
     require(indices.type == x.type, f"the indices must be {x.type}, as the input is, and are {indices.type}")
     require(strides == kernel, f"the strides must equal the filter {kernel}, and are {strides}")
-    require(4 * x.size * math.prod(kernel) <= Level.BYTES, f"the filter {kernel} makes a tensor above 2 GiB")
     spread = (batch * height, 1, width, 1, channels)
-    taps = np.arange(math.prod(kernel)).reshape(kernel[0], 1, kernel[1], 1)
+    taps = ops.reshape(ops.cast(ops.positions(math.prod(kernel)), x.dtype), (kernel[0], 1, kernel[1], 1))
     y = ops.where(ops.equal(ops.reshape(ops.truncate(indices), spread), taps), ops.reshape(x, spread), 0)
     return ops.reshape(y, (batch, height * kernel[0], width * kernel[1], channels))

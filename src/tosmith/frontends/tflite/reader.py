@@ -14,6 +14,7 @@ from tosmith.errors import FileError
 from tosmith.files import read_bytes
 from tosmith.frontends.signatures import choose_signature
 from tosmith.frontends.source import SourceGraph
+from tosmith.frontends.tflite.calls import written_out_sizes
 from tosmith.frontends.tflite.effects import as_entry, with_effects, with_state_inputs
 from tosmith.frontends.tflite.schema import Damaged, Fields, enum_name, expect, raw_field, schema_class
 from tosmith.frontends.tflite.source import TfliteNode, TfliteTensor
@@ -77,8 +78,9 @@ class _File:
         signatures = {fields.text(s.SignatureKey()): s for s in fields.tables(self._model, "SignatureDefs")}
         indices = {k: _pick(range(len(tables)), s.SubgraphIndex(), "subgraph") for k, s in signatures.items()}
         graphs: list[SourceGraph] = []
-        metadata = {"subgraphs": graphs, "signatures": indices}
+        metadata: dict[str, Any] = {"subgraphs": graphs, "signatures": indices}
         graphs += [with_effects(self._subgraph(table, metadata)) for table in tables]
+        metadata["written_out_sizes"] = written_out_sizes(graphs)
 
         key = choose_signature(signatures, wanted)
         index = 0 if key is None else indices[key]

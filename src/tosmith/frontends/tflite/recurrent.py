@@ -13,13 +13,14 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.indexing import matrix_diag
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.effects import state_name
 from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
 from tosmith.frontends.tflite.source import TfliteNode
-from tosmith.ir import Value, constant, tosa
+from tosmith.ir import Value, reserve, tosa
 
 Optionals = Sequence[Value | None]
 
@@ -59,8 +60,9 @@ class _Layer:
 
     def state(self, position: int, batch: int, size: int) -> Value:
         if position in self._kept:
-            zeros = ops.full((batch, size), 0, self.needed(0).dtype).data
-            assert zeros is not None
+            dtype = self.needed(0).dtype.numpy
+            reserve("its state", batch * size * dtype.itemsize)
+            zeros = np.zeros((batch, size), dtype)
             return self._context.read_state(state_name(self._kept[position]), zeros)
         given, node, graph = self.needed(position), self._context.node, self._context.scope.graph
         name = node.inputs[position]
@@ -177,7 +179,8 @@ def _cell(
     def gate(k: int) -> ops.Gate:
         weights, recurrent = layer.needed(first + k, rank=2), layer.needed(first + _GATES + k)
         if recurrent.rank == 1:
-            recurrent = ops.where(constant(np.eye(recurrent.size, dtype=bool)), recurrent, 0)
+            recurrent = matrix_diag(recurrent)
+        floats(recurrent, f"input {first + _GATES + k}", rank=2)
         bias = layer.needed(first + 11 + k)
         return ops.Gate(_joined(weights, extras[k]), recurrent, bias, peepholes[k], scales[k])
 

@@ -6,7 +6,7 @@ from tosmith import ops
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.common.spatial import checked_sizes
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Value, constant
+from tosmith.ir import DType, Value, constant, reserve
 
 
 @converts("RESIZE_BILINEAR")
@@ -30,6 +30,7 @@ def resize_nearest_neighbor(
 
 def _aligned_centers(size: int, count: int) -> Value:
     """Only LiteRT takes both flags at once. That moves the picture even when its size stays."""
+    reserve(f"the places of {count} samples", 32 * count)
     step = np.float32((size - 1) / (count - 1) if count > 1 else size)
     positions = (np.arange(count, dtype=np.float32) + 0.5) * step
     return constant(np.minimum(np.floor(positions.astype(np.float64) + 0.5), size - 1), DType.INT32)

@@ -1,7 +1,5 @@
 """Operators that cut, join, pad or pick from tensors."""
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common import slicing
@@ -61,7 +59,7 @@ def dynamic_update_slice(x: Value, block: Value, begin: Value) -> Value:
     inside = constant(True)
     for axis, (start, dim, size) in enumerate(zip(starts, x.shape, sizes, strict=True)):
         if size < dim:
-            offsets = constant(np.arange(dim), DType.INT32) - start
+            offsets = ops.positions(dim) - start
             nearest = ops.clamp(offsets, 0, size - 1)
             block = block if size == 1 else ops.gather(block, nearest, axis)
             covered = ops.unsqueeze(ops.equal(offsets, nearest), range(1, x.rank - axis))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tosmith.frontends.tflite.schema import Fields, enum_name, expect, union
-from tosmith.ir import Array, Level, Shape, TensorType
+from tosmith.ir import Array, Level, Shape, TensorType, reserve
 
 # Zeros take no room in the file, so this many elements cost one unit of the file's allowance.
 _ELEMENTS_PER_CHARGE = 64
@@ -50,6 +50,7 @@ def sparse_reader(
     )
 
     def read() -> Array:
+        reserve(what, type.nbytes, stored_bytes=data.size)
         dense = np.zeros(type.size, type.dtype.numpy)
         if entries:
             dense[_places(levels, [strides[axis] for axis in order])] = data.view(type.dtype.numpy)

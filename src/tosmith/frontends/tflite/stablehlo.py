@@ -11,7 +11,7 @@ from tosmith.frontends.common.operands import padded
 from tosmith.frontends.context import Context, static_ints
 from tosmith.frontends.tflite.control import subgraph
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import DType, Level, Value, constant, tosa
+from tosmith.ir import DType, Value, constant, reserve, tosa
 
 Ints = Sequence[int]
 
@@ -69,12 +69,22 @@ def shift_left(x: Value, count: Value) -> Value:
     return ops.shift_left(x, count)
 
 
+def _check_lengths(x: Value, count: int, **options: Ints) -> None:
+    for name, option in options.items():
+        require(len(option) == count, f"{name} must be {count} numbers for {x.type}, and is {list(option)}")
+
+
+def _check_axes(rank: int, **options: Ints) -> None:
+    for name, axes in options.items():
+        fits = list(axes) == sorted(set(axes)) and all(0 <= axis < rank for axis in axes)
+        require(fits, f"{name} must be rising axes below {rank}, and is {list(axes)}")
+
+
 def _dilated(x: Value, dilations: Ints, fill: Value) -> Value:
     require(
         len(dilations) == x.rank and min(dilations, default=1) > 0,
         f"the dilations {list(dilations)} do not fit {x.type}",
     )
-    require(x.size * math.prod(dilations) <= Level.BYTES, f"the dilations {list(dilations)} pass 2 GiB")
     for axis, (size, step) in enumerate(zip(x.shape, dilations, strict=True)):
         if step > 1 and size > 1:
             before, after = x.shape[:axis], x.shape[axis + 1 :]
@@ -95,6 +105,7 @@ def dilate(x: Value, dilations: Value, fill: Value) -> Value:
 def pad(
     x: Value, fill: Value, *, edge_padding_low: Ints, edge_padding_high: Ints, interior_padding: Ints
 ) -> Value:
+    _check_lengths(x, x.rank, edge_padding_low=edge_padding_low, edge_padding_high=edge_padding_high)
     spread = _dilated(x, [gap + 1 for gap in interior_padding], fill)
     return padded(spread, list(zip(edge_padding_low, edge_padding_high, strict=True)), fill)
 
@@ -112,12 +123,12 @@ def _reduce_windows(
     if x.dtype is DType.BOOL:
         op = tosa.REDUCE_ANY if reduction in ("add", "max") else tosa.REDUCE_ALL
     for axis, (taps, stride, dilation) in enumerate(zip(sizes, strides, dilations, strict=True)):
-        starts = np.arange(0, max(x.shape[axis] - (taps - 1) * dilation, 0), stride)
-        if not starts.size:
+        count = len(range(0, x.shape[axis] - (taps - 1) * dilation, stride))
+        if not count:
             x = ops.narrow(x, axis, 0, 0)
             continue
-        require(starts.size * taps * 8 <= Level.BYTES, f"its windows of {taps} along axis {axis} pass 2 GiB")
-        places = constant(starts[:, None] + np.arange(taps) * dilation, DType.INT32)
+        reserve(f"the places in {count} windows of {taps} along axis {axis}", 32 * count * taps)
+        places = constant(np.arange(count)[:, None] * stride + np.arange(taps) * dilation, DType.INT32)
         x = ops.reduce(op, ops.gather(x, places, axis), [axis + 1])
     return _combine(reduction, x, ops.reshape(initial, ()))
 
@@ -144,6 +155,7 @@ def padded_reduce_window(
     context: Context,
 ) -> Value:
     ones, pads = (1,) * x.rank, padding or (0, 0) * x.rank
+    _check_lengths(x, 2 * x.rank, padding=pads)
     x = padded(
         _dilated(x, base_dilations or ones, initial), list(zip(pads[::2], pads[1::2], strict=True)), initial
     )
@@ -173,10 +185,7 @@ def _corners(indices: Value, vector_axis: int, axes: Ints, rank: int) -> Value:
 def _coordinates(corners: Value, window: Ints) -> Value:
     """Those of every element in every window, as [windows, elements, axes of `window`]."""
     count = len(window)
-    require(
-        corners.size * math.prod(window) * 8 <= Level.BYTES,
-        f"the places in windows of {list(window)} pass 2 GiB",
-    )
+    reserve(f"the places in a window of {list(window)}", 24 * count * math.prod(window))
     offsets = constant(np.indices(window).reshape(count, math.prod(window)).T, DType.INT32)
     return ops.reshape(ops.narrow(corners, -1, 0, count), (math.prod(corners.shape[:-1]), 1, count)) + offsets
 
@@ -203,6 +212,8 @@ def gather(
     indices_are_sorted: bool,
 ) -> Value:
     """A window that would leave `x` is moved inside."""
+    require(x.rank, f"the input must have an axis, and is {x.type}")
+    _check_lengths(x, x.rank, slice_sizes=slice_sizes)
     room = [dim - size for dim, size in zip(x.shape, slice_sizes, strict=True)]
     require(min(*room, *slice_sizes) >= 0, f"slices of {list(slice_sizes)} do not fit {x.type}")
     corners = _corners(indices, index_vector_dim, start_index_map, x.rank)
@@ -210,6 +221,8 @@ def gather(
     window = slice_sizes[: _indexed_axes(x, slice_sizes, start_index_map)]
     kept = [size for axis, size in enumerate(slice_sizes) if axis not in collapsed_slice_dims]
     windows = ops.reshape(ops.gather_nd(x, _coordinates(corners, window)), (*corners.shape[:-1], *kept))
+    _check_axes(windows.rank, offset_dims=offset_dims)
+    _check_lengths(x, len(kept), offset_dims=offset_dims)
     return ops.transpose(windows, np.argsort(_windows_last(windows.rank, offset_dims)).tolist())
 
 
@@ -231,12 +244,14 @@ def scatter(
     """An element that would land outside `x` goes to a spare row."""
     reduction = _body_reduction(update_computation_subgraph_index, x.dtype, context)
     corners = _corners(indices, index_vector_dim, scatter_dims_to_operand_dims, x.rank)
+    _check_axes(updates.rank, update_window_dims=update_window_dims)
     updates = ops.transpose(updates, _windows_last(updates.rank, update_window_dims))
     require(
-        updates.shape[: corners.rank - 1] == corners.shape[:-1]
+        updates.shape[: updates.rank - len(update_window_dims)] == corners.shape[:-1]
         and len(update_window_dims) + len(inserted_window_dims) == x.rank,
         f"the updates {updates.type} do not fit the indices {indices.type} and {x.type}",
     )
+    _check_axes(x.rank, inserted_window_dims=inserted_window_dims)
     sizes = iter(updates.shape[corners.rank - 1 :])
     window = [1 if axis in inserted_window_dims else next(sizes) for axis in range(x.rank)]
     count = _indexed_axes(x, window, scatter_dims_to_operand_dims)

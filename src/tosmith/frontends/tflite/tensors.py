@@ -11,8 +11,8 @@ from tosmith.frontends.tflite.schema import Fields, enum_name, expect, raw_field
 from tosmith.frontends.tflite.source import DTYPES, TfliteTensor
 from tosmith.frontends.tflite.sparsity import sparse_reader
 from tosmith.ir import Array, DType, Quantization, Shape, TensorType
+from tosmith.ir.limits import LARGEST_RANK
 
-_LARGEST_RANK = 64
 _EXTERNAL_BUFFER_FIELD = 10
 
 
@@ -35,7 +35,7 @@ def unique_names(stored: Sequence[str], interface: Sequence[int]) -> list[str]:
 def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> TfliteTensor:
     """`data` holds the bytes of the tensor's buffer."""
     stored: Shape = fields.numbers(table, "Shape")
-    expect(len(stored) <= _LARGEST_RANK, f"tensor {name!r} has {len(stored)} dimensions")
+    expect(len(stored) <= LARGEST_RANK, f"tensor {name!r} has {len(stored)} dimensions")
     signature = fields.numbers(table, "ShapeSignature")
     declared = signature if len(signature) == len(stored) else stored
     shape = tuple(None if min(dim, size) < 0 else size for dim, size in zip(declared, stored, strict=True))

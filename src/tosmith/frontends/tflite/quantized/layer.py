@@ -79,6 +79,8 @@ class Format:
 
     def along_axis(self, rank: int) -> tuple[Array, Array]:
         """The scales and zero points, to broadcast with the tensor."""
+        fits = self.scales.size == 1 or self.axis < rank
+        require(fits, f"it has {self.scales.size} scales along axis {self.axis} of a tensor of rank {rank}")
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
         return self.scales.reshape(shape), np.reshape(self.zero_points, shape)
 
@@ -128,15 +130,17 @@ class Layer:
     def given(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def needed(self, index: int) -> Value:
+    def needed(self, index: int, rank: int | None = None) -> Value:
         value = self.given(index)
         require(value, f"it lacks input {index}")
         assert value is not None
+        require(rank in (None, value.rank), f"input {index} must have rank {rank}, and is {value.type}")
         return value
 
-    def operand(self, index: int = 0) -> Fixed:
+    def operand(self, index: int = 0, rank: int | None = None) -> Fixed:
+        value = signed(self.needed(index, rank))
         format = Format.of(self.context.input_tensor(index), f"input {index}")
-        return Fixed(**vars(format), value=signed(self.needed(index)))
+        return Fixed(**vars(format), value=value)
 
     def is_narrow(self, *indices: int) -> bool:
         """Whether these inputs and the output are all quantized, to 8 or 16 bits."""

@@ -15,7 +15,7 @@ from tosmith.frontends.tflite.quantized.hybrid import Dynamic, symmetric_weights
 from tosmith.frontends.tflite.quantized.layer import I8, I16, I32, Fixed, Format, Layer, kernel
 from tosmith.frontends.tflite.quantized.products import row_products
 from tosmith.frontends.tflite.source import TfliteNode
-from tosmith.ir import Array, Shape, Value, constant
+from tosmith.ir import Array, Shape, TensorType, Value, constant, reserve
 from tosmith.ops.fixed_functions import array_logistic16, array_tanh16
 
 _GATE_STEP = np.float32(2**-12)
@@ -30,6 +30,7 @@ def _node(layer: Layer) -> TfliteNode:
 def _state(layer: Layer, position: int, shape: Shape) -> Fixed:
     name = _node(layer).state_inputs[position]
     format = Format.of(layer.context.scope.graph.tensor(name), f"input {position}")
+    reserve("its state", TensorType(format.dtype, shape).nbytes)
     zeros = np.full(shape, format.zero_point, format.dtype.numpy)
     return Fixed(**vars(format), value=layer.context.read_state(state_name(name), zeros))
 
@@ -81,7 +82,7 @@ class _Lstm:
 
     def products(self, x: Fixed, first: int, biased: bool) -> Value:
         """Of all gates side by side, in the gates' steps."""
-        weights = [self.layer.operand(first + k) for k in self.gates]
+        weights = [self.layer.operand(first + k, rank=2) for k in self.gates]
         bias = ops.concat([self.layer.needed(12 + k) for k in self.gates], 0) if biased else None
         sums = row_products(x.value, ops.concat([w.value for w in weights], 0), bias, input_zp=x.zero_point)
         scales = np.repeat([w.scale32 * x.scale32 / _GATE_STEP for w in weights], weights[0].value.shape[0])
@@ -124,7 +125,7 @@ class _Lstm:
         zero_point = min(-inner.zero_point, I8.highest) if layer.given(16) else inner.zero_point
         hidden = ops.rescale(product, scale, I8, output_zp=zero_point, double_round=twice)
         if layer.given(16):
-            weights = layer.operand(16)
+            weights = layer.operand(16, rank=2)
             sums = row_products(hidden, weights.value, layer.given(17), input_zp=zero_point)
             scale = weights.scale32 * inner.scale32 / self.hidden.scale32
             hidden = ops.rescale(sums, scale, I8, output_zp=self.hidden.zero_point, double_round=twice)
@@ -157,7 +158,7 @@ def lstm(layer: Layer) -> Any:
     require(sequence.rank == 3, f"the input must have rank {2 + is_sequence}, and is {x.value.type}")
     order = (0, 1, 2) if time_major else (1, 0, 2)
     sequence = ops.transpose(sequence, order)
-    (time, batch, _), (units, size) = sequence.shape, layer.needed(8).shape
+    (time, batch, _), (units, size) = sequence.shape, layer.needed(8, rank=2).shape
     cell = _Lstm(layer, _state(layer, _HIDDEN, (batch, size)), _state(layer, _CELL, (batch, units)))
     projected = ops.rescale(cell.products(replace(x, value=sequence), 1, biased=True), 1, I16)
     state, (outputs,) = ops.scan(cell.step, [cell.hidden.value, cell.cell.value], [projected], time)
@@ -171,7 +172,7 @@ def svdf(layer: Layer) -> Any:
     """LiteRT's integer kernel applies no activation."""
     if not _is_integer(layer, 4):
         return hybrid(layer)
-    x, over_features, over_time = map(layer.operand, range(3))
+    x, over_features, over_time = (layer.operand(k, rank=2) for k in range(3))
     batch, (filters, memory), rank = x.value.shape[0], over_time.value.shape, layer.attrs["rank"]
     require(rank > 0 and filters % rank == 0, f"{filters} filters do not make units of rank {rank}")
     state = _state(layer, 4, (batch, filters * memory))
