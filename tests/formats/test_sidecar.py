@@ -84,6 +84,12 @@ def test_no_model_is_left_when_its_sidecar_cannot_be_written(tmp_path):
     assert [entry.name for entry in tmp_path.iterdir()] == ["net.tosa.json"]
 
 
+def test_a_name_too_long_for_one_serves_a_model_that_needs_none(tmp_path):
+    x = placeholder(TensorType(DType.FP32, (1,)))
+    path = save(Graph({"x": x}, {"y": tosa.ABS(x)}), tmp_path / ("n" * 250 + ".tosa"))
+    assert list(tosmith.load(path).outputs) == ["y"]
+
+
 FAULTS = {
     "belongs to another file": lambda document: document.update(sha256="0" * 64),
     "version 2, and this tosmith reads up to 1": lambda document: document.update(version=2),
@@ -94,7 +100,11 @@ FAULTS = {
     "int8 cannot carry 'float32'": lambda document: document["inputs"][0].update(dtype="float32"),
     "cannot carry 'object'": lambda document: document["inputs"][0].update(dtype="object"),
     "do not fit int8": lambda document: document["inputs"][0]["quantization"].update(axis=0),
-    "must be integers": lambda document: document["inputs"][0]["quantization"].update(zero_point="abc"),
+    "must be integers": lambda document: document["inputs"][0]["quantization"].update(zero_point=["abc"]),
+    "of 64 bits": lambda document: document["outputs"][1]["quantization"].update(zero_point=[10**30]),
+    "that float32 holds": lambda document: document["outputs"][1]["quantization"].update(scale=[1e300]),
+    "'inputs' cannot be None": lambda document: document.update(inputs=None),
+    "it lacks 'tensor'": lambda document: document.update(inputs=[1, 2]),
 }
 
 

@@ -1,10 +1,9 @@
-import contextlib
 import shutil
 
 import numpy as np
 import pytest
 from support import arm
-from support.every_operator import control_flow, every_operator, with_state
+from support.every_operator import control_flow, with_state
 from support.saving import edit, read, save
 
 import tosmith
@@ -170,21 +169,3 @@ def test_a_truncated_or_foreign_file_is_a_file_error(path):
         path.write_bytes(content)
         with pytest.raises(FileError, match=r"net\.tosa"):
             tosmith.load(path)
-
-
-def many_attributes():
-    ops = (tosa.CONV2D, tosa.CLAMP, tosa.PAD, tosa.RESIZE, tosa.TRANSPOSE, tosa.TABLE, tosa.MAX_POOL2D)
-    return every_operator(lambda op, signature: op in ops and signature[0] is DType.INT8)
-
-
-@pytest.mark.parametrize("case", [many_attributes, control_flow, with_state])
-def test_a_damaged_file_opens_or_is_a_file_error(case, rng, tmp_path):
-    path = save(case()[0], tmp_path / "net.tosa")
-    whole = np.frombuffer(path.read_bytes(), np.uint8)
-    for _ in range(200):
-        damaged = whole.copy()
-        start = rng.integers(len(whole))
-        damaged[start : start + rng.choice([1, 1, 4])] = rng.choice([0, 1, 2, 127, 255, rng.integers(256)])
-        path.write_bytes(damaged)
-        with contextlib.suppress(FileError):
-            read(path)

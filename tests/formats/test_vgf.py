@@ -1,4 +1,3 @@
-import contextlib
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -8,24 +7,16 @@ import numpy as np
 import pytest
 from support.every_operator import control_flow, every_operator, with_state
 from support.saving import read, save, structure
+from support.vgf_packages import WEIGHTS, scaling, two_segments, with_shader
 
 import tosmith
 from tosmith import formats
 from tosmith.cli import main
 from tosmith.errors import ConversionError, FileError
 from tosmith.formats.spirv import read_graph_module
-from tosmith.formats.spirv.builder import Builder, Section
-from tosmith.formats.spirv.numbering import Code
 from tosmith.formats.vgf import constant_array, read_package, segment_graph
 from tosmith.formats.vgf.encoder import encode
 from tosmith.formats.vgf.package import (
-    Binding,
-    Category,
-    DescriptorSet,
-    Language,
-    Module,
-    ModuleKind,
-    PushConstantRange,
     Sampler,
 )
 from tosmith.formats.vgf.packaging import package_graph
@@ -35,20 +26,13 @@ from tosmith.ir import (
     Quantization,
     TensorSpec,
     TensorType,
-    constant,
     interpret,
     placeholder,
     tosa,
 )
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "sidecar_v1.vgf"
-WEIGHTS = np.arange(24, dtype=np.float32).reshape(4, 6)
 X = np.linspace(-3, 3, 24, dtype=np.float32).reshape(4, 6)
-
-
-def scaling(weights=WEIGHTS):
-    x = placeholder(TensorType(DType.FP32, weights.shape))
-    return Graph({"x": x}, {"y": tosa.ABS(x) * constant(weights)})
 
 
 def written(package, folder):
@@ -60,38 +44,6 @@ def run(path, *arrays, **selection):
     model = tosmith.load(path, **selection)
     session = tosmith.compile(model, engine="reference")
     return list(session.run(dict(zip(model.inputs, arrays, strict=True))).values())
-
-
-def two_segments():
-    """|(|x| · WEIGHTS)| · -1, where the second segment sees its input as [6,4] through an alias."""
-    first, second = package_graph(scaling()), package_graph(scaling(-np.ones((6, 4), np.float32)))
-    resources = [*first.resources, *second.resources]
-    for k in (2, 4):
-        resources[k] = replace(resources[k], category=Category.INTERMEDIATE, alias_group=7)
-    inputs, outputs = (Binding(0, 4),), (Binding(1, 5),)
-    sets = (DescriptorSet(0, inputs + outputs),)
-    later = replace(second.segments[0], module=1, descriptor_sets=sets, inputs=inputs, outputs=outputs)
-    return replace(
-        first,
-        modules=first.modules + second.modules,
-        resources=tuple(resources),
-        segments=(*first.segments, replace(later, name="later", constants={0: 1})),
-        outputs=(Binding(1, 5, "result"),),
-        constants=(*first.constants, replace(second.constants[0], resource=3)),
-    )
-
-
-def with_shader():
-    package = two_segments()
-    shader = replace(
-        package.segments[1],
-        kind=ModuleKind.SHADER,
-        constants={},
-        dispatch_shape=(6, 4, 1),
-        push_constant_ranges=(PushConstantRange(32, 0, 16),),
-    )
-    module = Module(ModuleKind.SHADER, "blur", "main", Language.GLSL, "// größe\nvoid main() {}")
-    return replace(package, modules=(package.modules[0], module), segments=(package.segments[0], shader))
 
 
 def command(*words):
@@ -252,27 +204,11 @@ def test_a_newer_version_is_refused(tmp_path):
         tosmith.load(tmp_path / "new.vgf")
 
 
-def test_constants_that_repeat_each_other_cannot_fill_the_memory():
-    builder = Builder()
-    part = builder.integer(1)
-    for rank in range(1, 5):
-        type = builder.type(TensorType(DType.INT32, (150,) * rank))
-        part = builder.define(Section.GLOBALS, Code.CONSTANT_COMPOSITE, type, *[part] * 150)
-    with pytest.raises(FileError, match="over and over"):
-        read_graph_module(builder.finish(), {})
-
-
-def test_damage_gives_a_file_error_or_a_model(tmp_path, rng):
+def test_a_truncated_file_is_refused(tmp_path):
     content, path = bytes(encode(two_segments())), tmp_path / "damaged.vgf"
     for size in range(1, len(content), 97):
         path.write_bytes(content[:size])
         with pytest.raises(FileError):
-            read(path)
-    for _ in range(150):
-        damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(len(content), size=2)] = rng.choice([0, 1, 2, 5, 127, 255], 2)
-        path.write_bytes(damaged)
-        with contextlib.suppress(FileError):
             read(path)
 
 

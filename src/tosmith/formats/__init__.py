@@ -14,11 +14,11 @@ from tosmith.ir import Graph, Level, Shape
 __all__ = ["READABLE", "WRITABLE", "Specs", "check_output", "check_suffix", "is_onnx", "load", "onnx", "save"]
 
 
-def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool) -> None:
     files.write_bytes(path, write_mlir(flatten(graph), graph.inputs, graph.outputs))
 
 
-_SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs], None]] = {
+_SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs, bool], None]] = {
     ".tosa": tosa_file.save,
     ".mlir": _save_mlir,
     ".vgf": vgf.save,
@@ -58,7 +58,7 @@ def check_output(path: Path, opset: int | None) -> None:
     onnx.check_opset(opset)
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool = False) -> None:
     """Write a graph that the verifier accepts, in the format that the suffix names."""
     check_suffix(path)
     for role, specs, flag in (("input", inputs, "--start-at"), ("output", outputs, "--end-at")):
@@ -70,4 +70,4 @@ def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
                 )
     inputs = {name: inputs[name] for name in graph.inputs}
     outputs = {name: outputs[name] for name in graph.outputs}
-    _SAVERS[path.suffix.lower()](path, graph, inputs, outputs)
+    _SAVERS[path.suffix.lower()](path, graph, inputs, outputs, is_seeded)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tosmith.errors import ConversionError, require
-from tosmith.formats.listing import Block, Listing, Operator, Tensor, operand_params
+from tosmith.formats.listing import VARIABLE_ACCESS, Block, Listing, Operator, Tensor, operand_params
 from tosmith.ir import (
     Graph,
     Kind,
@@ -24,19 +24,25 @@ from tosmith.ir import (
     coming_from,
     placeholder,
     tosa,
+    verify,
 )
+from tosmith.ir.limits import Allowance
 
 # A tensor's name, and for a variable how often it has been written so far.
 _Key = tuple[str, int]
 
-_COPIES = (tosa.Structural.VARIABLE_READ, tosa.Structural.VARIABLE_WRITE)
 # Each use of a block becomes a graph of its own, so nested reuse could make a small file endless.
 _MOST_USES_OF_A_BLOCK = 64
 
 
 def assemble(listing: Listing, inputs: Sequence[str], outputs: Mapping[str, str]) -> Graph:
-    """The part of the main block between the tensors `inputs` and `outputs`, which are by output name."""
-    assembler = _Assembler(listing.main, listing.nested, Counter(), nesting=0)
+    """The part of the main block between the tensors `inputs` and `outputs`, which are by output name.
+
+    The verifier has accepted it, so that any engine may run it.
+    """
+    allowance = Allowance()
+    allowance.earn(listing.stored_bytes)
+    assembler = _Assembler(listing.main, listing.nested, Counter(), allowance, nesting=0)
     variables = {name: tensor for name, tensor in listing.main.tensors.items() if tensor.variable is not None}
     arguments, results = assembler.run([*inputs, *variables], [*outputs.values(), *variables])
     states = {}
@@ -44,14 +50,17 @@ def assemble(listing: Listing, inputs: Sequence[str], outputs: Mapping[str, str]
         variables.values(), arguments[len(inputs) :], results[len(outputs) :], strict=True
     ):
         require(tensor.variable not in states, f"two variables are called {tensor.variable!r}")
+        allowance.spend(f"variable {tensor.variable!r}", tensor.type.nbytes)
         initial = np.zeros(before.shape, before.dtype.numpy) if tensor.data is None else tensor.data
         states[str(tensor.variable)] = Variable(initial, before, after)
-    return Graph(
+    graph = Graph(
         dict(zip(inputs, arguments, strict=False)),
         dict(zip(outputs, results, strict=False)),
         states,
         assembler.witnesses,
     )
+    verify(graph)
+    return graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +75,7 @@ class _Assembler:
     block: Block
     nested: Mapping[str, Block]
     block_uses: Counter[str]
+    allowance: Allowance  # constants may be shared or repeat one value, and writers spell each out
     nesting: int
     values: dict[_Key, Value] = field(default_factory=dict)
     witnesses: dict[str, Witness] = field(default_factory=dict)
@@ -153,8 +163,9 @@ class _Assembler:
         results: Sequence[Value]
         if operator.code == tosa.Structural.CONST:
             require(all(tensor.data is not None for tensor in declared), "it has no data")
+            self.allowance.spend("it", sum(tensor.type.nbytes for tensor in declared))
             results = [Value(tensor.type, data=tensor.data) for tensor in declared]
-        elif operator.code in _COPIES:
+        elif operator.code in VARIABLE_ACCESS:
             results = [self._value(key) for key in step.reads]
         else:
             results = self._node(tosa.BY_CODE[operator.code], step, declared[0]).outputs
@@ -208,5 +219,5 @@ class _Assembler:
             f"graph {name!r} is used more than {_MOST_USES_OF_A_BLOCK} times",
         )
         block = self.nested[name]
-        assembler = _Assembler(block, self.nested, self.block_uses, self.nesting + 1)
+        assembler = _Assembler(block, self.nested, self.block_uses, self.allowance, self.nesting + 1)
         return Graph.of(*assembler.run(block.inputs, block.outputs))

@@ -1,16 +1,13 @@
 """From a legal graph to its listing."""
 
-import re
-from collections import Counter
 from collections.abc import Hashable, Mapping
 
 from tosmith.formats.listing import Block, Listing, Operator, Tensor, attribute_params, operand_params
+from tosmith.formats.names import Names
 from tosmith.ir import Graph, Kind, Node, Param, Shape, Value, constant, tosa
 
 # Constants of up to this many bytes are written once for all that are equal.
 _SMALL = 4096
-# Arm's tools end a name at a NUL, and UTF-8 has no surrogates.
-_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def flatten(graph: Graph) -> Listing:
@@ -33,27 +30,11 @@ def _source_names(graph: Graph) -> dict[Value, str]:
     }
 
 
-class Names:
-    """Hands out each name once in a whole file."""
-
-    def __init__(self, reserved: set[str]) -> None:
-        self._reserved = reserved
-        self._given: set[str] = set()
-        self._counts: Counter[str] = Counter()
-
-    def keep(self, name: str, kind: str) -> str:
-        if not name or name in self._given or _UNWRITABLE.search(name):
-            return self.new(kind)
-        self._given.add(name)
-        return name
-
-    def new(self, kind: str) -> str:
-        while True:
-            name = f"tosa_{kind}_{self._counts[kind]}"
-            self._counts[kind] += 1
-            if name not in self._reserved and name not in self._given:
-                self._given.add(name)
-                return name
+def _variable_names(graph: Graph) -> list[str]:
+    """In MLIR they are symbols, like the function `main`."""
+    symbols = Names(set(graph.variables))
+    symbols.keep("main", "function")
+    return [symbols.keep(name, "variable") for name in graph.variables]
 
 
 class _Flattener:
@@ -72,8 +53,8 @@ class _Flattener:
     ) -> Block:
         self.block.inputs += [self._declare(x, name) for name, x in inputs.items()]
         self.block.outputs += outputs
-        variables = {self.names.new("variable"): item for item in graph.variables.items()}
-        for tensor, (name, variable) in variables.items():
+        variables = {self.names.new("variable"): variable for variable in graph.variables.values()}
+        for (tensor, variable), name in zip(variables.items(), _variable_names(graph), strict=True):
             self.block.tensors[tensor] = Tensor(variable.before.type, variable.initial, name)
             read = self._declare(variable.before, self.names.new("state"))
             self.block.operators.append(Operator(tosa.Structural.VARIABLE_READ, (tensor,), (read,)))
@@ -87,7 +68,7 @@ class _Flattener:
             if (source := self._tensor(y)) != name:
                 self.block.tensors[name] = Tensor(y.type)
                 self.block.operators.append(Operator(tosa.IDENTITY.code, (source,), (name,)))
-        for tensor, (_, variable) in variables.items():
+        for tensor, variable in variables.items():
             written = self._tensor(variable.after)
             self.block.operators.append(Operator(tosa.Structural.VARIABLE_WRITE, (written,), (tensor,)))
         return self.block

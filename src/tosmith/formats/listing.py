@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tosmith.ir import Array, Kind, Op, Origin, Param, Shape, TensorType
+from tosmith.ir import Array, Kind, Op, Origin, Param, Shape, TensorType, tosa
+
+VARIABLE_ACCESS = (tosa.Structural.VARIABLE_READ, tosa.Structural.VARIABLE_WRITE)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Block:
 class Listing:
     main: Block
     nested: Mapping[str, Block]
+    stored_bytes: int = 0  # of what it was read from, which bounds the constants that it may declare
 
 
 def operand_params(op: Op) -> list[Param]:

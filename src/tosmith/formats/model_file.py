@@ -12,7 +12,7 @@ from tosmith.formats import sidecar
 from tosmith.formats.assemble import assemble
 from tosmith.formats.listing import Block, Listing
 from tosmith.formats.sidecar import Interface, Port
-from tosmith.ir import Graph, Shape, TensorSpec, Value, format_shape, verify
+from tosmith.ir import Graph, Shape, TensorSpec, Value, format_shape
 
 Specs = Mapping[str, TensorSpec]
 
@@ -26,12 +26,15 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(f"cannot read '{path}': {error}") from None
 
 
-def write(path: Path, content: memoryview, declared: Specs, inputs: Specs, outputs: Specs) -> None:
+def write(
+    path: Path, content: memoryview, declared: Specs, inputs: Specs, outputs: Specs, is_seeded: bool
+) -> None:
     """`declared` has the file's tensors that carry the model's `inputs`, then those of its `outputs`."""
     tensors = iter(declared)
     interface = Interface(
         {name: Port(next(tensors), spec) for name, spec in inputs.items()},
         {name: Port(next(tensors), spec) for name, spec in outputs.items()},
+        is_seeded,
     )
     files.write_bytes(path, content)
     try:
@@ -62,7 +65,6 @@ def select(
     with reading(path):
         require(outputs, "it has no outputs")
         graph = assemble(listing, list(inputs.values()), outputs)
-        verify(graph)
     read = {name: graph.inputs[tensor] for name, tensor in inputs.items()}
     if starts or ends:
         read = {name: x for name, x in read.items() if x in graph.uses}

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from tosmith.errors import require
 from tosmith.ir import Array, DType, TensorType
+
+# Producers pad data to a multiple of 8 bytes.
+_MOST_PADDING = 8
 
 
 def packed_size(type: TensorType) -> int:
@@ -21,8 +25,10 @@ def pack(array: Array, dtype: DType) -> bytes:
 
 
 def unpack(data: memoryview, type: TensorType) -> Array:
-    """Reads the first `packed_size(type)` bytes, and shares their memory where it can."""
-    raw, dtype = np.frombuffer(data, np.uint8, packed_size(type)), type.dtype
+    """Shares the memory of `data` where it can. A refusal reads on from the name of what `data` is."""
+    needed = packed_size(type)
+    require(0 <= len(data) - needed <= _MOST_PADDING, f"has {len(data)} bytes, and {type} takes {needed}")
+    raw, dtype = np.frombuffer(data, np.uint8, needed), type.dtype
     if dtype is DType.BOOL:
         flat = raw != 0
     elif dtype is DType.INT4:

@@ -12,11 +12,11 @@ from tosmith.formats.tosa_writer import write_tosa
 from tosmith.ir import Graph, Shape, TensorSpec
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool) -> None:
     listing = flatten(graph)
     types = {name: listing.main.tensors[name].type for name in (*listing.main.inputs, *listing.main.outputs)}
     declared = {name: TensorSpec(type.dtype.numpy, type.shape) for name, type in types.items()}
-    model_file.write(path, write_tosa(listing), declared, inputs, outputs)
+    model_file.write(path, write_tosa(listing), declared, inputs, outputs, is_seeded)
 
 
 def load(

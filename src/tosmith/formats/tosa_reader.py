@@ -6,7 +6,8 @@ from typing import Any
 
 from tosmith.errors import ConversionError, FileError, require
 from tosmith.formats.flatbuffer import Table
-from tosmith.formats.listing import Block, Listing, Operator, Tensor
+from tosmith.formats.listing import VARIABLE_ACCESS, Block, Listing, Operator, Tensor
+from tosmith.formats.names import origin_of
 from tosmith.formats.packing import packed_size, unpack
 from tosmith.formats.tosa_schema import (
     DTYPES,
@@ -21,15 +22,11 @@ from tosmith.formats.tosa_schema import (
     TensorField,
     VersionField,
     attribute_fields,
-    origin_of,
 )
-from tosmith.ir import Array, DType, Kind, Layer, Level, Op, Origin, Param, Shape, TensorType, tosa
+from tosmith.ir import DType, Kind, Layer, Level, Op, Origin, Param, Shape, TensorType, tosa
 
 # Arm's tools stamp files as 1.1 whether or not they use anything of it.
 _VERSIONS = ((1, 0), (1, 1))
-# Producers pad data to a multiple of 8 bytes.
-_MOST_PADDING = 8
-_VARIABLE_ACCESS = (tosa.Structural.VARIABLE_READ, tosa.Structural.VARIABLE_WRITE)
 
 _NEWER_OPERATORS = (
     "MATMUL_T_BLOCK_SCALED", "CAST_FROM_BLOCK_SCALED", "CAST_TO_BLOCK_SCALED", "DIM", "CONCAT_SHAPE",
@@ -59,7 +56,7 @@ def read_tosa(data: bytes) -> Listing:
     require(blocks, "it holds no graph")
     # Control flow names a region in some files, and a block in others.
     named = {block.name: block for block in reversed(blocks)} | by_region
-    return Listing(named.get("main", blocks[0]), named)
+    return Listing(named.get("main", blocks[0]), named, len(data))
 
 
 def _check_version(version: Table | None) -> None:
@@ -98,13 +95,7 @@ def _block(table: Table, origins: Callable[[str], Origin | None]) -> Block:
 
 def _dims(data: memoryview, rank: int) -> Shape:
     require(0 <= rank <= 2 * Level.RANK, f"has {rank} numbers, more than level 8K allows")
-    return tuple(_array(data, TensorType(DType.INT64, (rank,))).tolist())
-
-
-def _array(data: memoryview, type: TensorType) -> Array:
-    size = packed_size(type)
-    require(0 <= len(data) - size <= _MOST_PADDING, f"has {len(data)} bytes, and {type} takes {size}")
-    return unpack(data, type)
+    return tuple(unpack(data, TensorType(DType.INT64, (rank,))).tolist())
 
 
 def _tensor(table: Table) -> Tensor:
@@ -122,12 +113,12 @@ def _tensor(table: Table) -> Tensor:
     variable = None
     if table.integer(TensorField.VARIABLE, "B"):
         variable = table.string(TensorField.VARIABLE_NAME) or table.string(TensorField.NAME)
-    return Tensor(type, _array(data, type) if len(data) else None, variable)
+    return Tensor(type, unpack(data, type) if len(data) else None, variable)
 
 
 def _operator(table: Table, block: Block, origins: Callable[[str], Origin | None]) -> Operator:
     code, tag = table.integer(OperatorField.CODE, "I"), table.integer(OperatorField.ATTRIBUTE_TAG, "B")
-    if code == tosa.IDENTITY.code and tag in _VARIABLE_ACCESS:
+    if code == tosa.IDENTITY.code and tag in VARIABLE_ACCESS:
         code = tag
     inputs, outputs = (tuple(table.strings(field)) for field in (OperatorField.INPUTS, OperatorField.OUTPUTS))
     location = table.table(OperatorField.LOCATION)
@@ -185,6 +176,6 @@ def _attribute(param: Param, table: Table, field: int, first: Tensor | None) -> 
                 raise ConversionError("its input is not a tensor of TOSA 1.0")
             data, type = table.raw(field), TensorType(first.type.dtype, ())
             require(len(data) >= packed_size(type), f"{param.name} is too short for {type.dtype}")
-            return unpack(data, type).item()
+            return unpack(data[: packed_size(type)], type).item()
         case _:
             return table.string(field)

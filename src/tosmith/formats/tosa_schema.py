@@ -1,11 +1,10 @@
-"""What the .tosa reader and writer share: the schema's numbering, and origins as text."""
+"""The numbering of the .tosa schema, which the reader and the writer share."""
 
-import json
 from enum import IntEnum
 from functools import cache
 
 from tosmith.formats.listing import attribute_params
-from tosmith.ir import DType, Layer, Op, Origin, Param
+from tosmith.ir import DType, Op, Param
 
 IDENTIFIER = b"TOSA"
 
@@ -53,16 +52,3 @@ class LocationField(IntEnum):
 def attribute_fields(op: Op) -> list[Param]:
     """The schema has the specification's order, except that it puts acc_type after local_bound."""
     return sorted(attribute_params(op), key=lambda param: param.name == "acc_type")
-
-
-def location_of(origin: Origin) -> str:
-    return json.dumps([{"layer": layer.name, "op": layer.op} for layer in origin.layers])
-
-
-def origin_of(location: str) -> Origin | None:
-    """None for the locations that other producers write."""
-    try:
-        layers = tuple(Layer(str(entry["layer"]), str(entry["op"])) for entry in json.loads(location))
-    except (ValueError, TypeError, KeyError, RecursionError):
-        return None
-    return Origin(layers) if layers else None

@@ -7,7 +7,8 @@ import flatbuffers
 import numpy as np
 
 from tosmith.errors import ConversionError
-from tosmith.formats.listing import Block, Listing, Operator, Tensor
+from tosmith.formats.listing import VARIABLE_ACCESS, Block, Listing, Operator, Tensor
+from tosmith.formats.names import location_of
 from tosmith.formats.packing import pack, packed_size
 from tosmith.formats.tosa_schema import (
     DTYPE_CODES,
@@ -21,14 +22,12 @@ from tosmith.formats.tosa_schema import (
     TensorField,
     VersionField,
     attribute_fields,
-    location_of,
 )
 from tosmith.ir import DType, Kind, Param, Shape, constant, tosa
 
 _VERSION = (1, 0, 2)
 _ALIGNMENT = 8
 _ROOM_FOR_AN_OPERATOR = 512
-_VARIABLE_ACCESS = (tosa.Structural.VARIABLE_READ, tosa.Structural.VARIABLE_WRITE)
 
 # The name of the builder's method for a field's type, and the field's value.
 _Field = tuple[str, int]
@@ -111,7 +110,7 @@ class _Writer:
                 {k: self._attribute(p, operator.attrs[p.name], dtype) for k, p in params}
             )
         # Arm's tools know an access to a variable only as an IDENTITY with the access's attribute.
-        code = tosa.IDENTITY.code if operator.code in _VARIABLE_ACCESS else operator.code
+        code = tosa.IDENTITY.code if operator.code in VARIABLE_ACCESS else operator.code
         return self._table(
             {
                 OperatorField.CODE: (_WORD, code),

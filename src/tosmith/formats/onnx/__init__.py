@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tosmith import files
 from tosmith.errors import InputError
+from tosmith.formats import seeded
 from tosmith.formats.model_file import Specs
 from tosmith.ir import Graph
 
@@ -35,5 +36,15 @@ def to_onnx(graph: Graph, inputs: Specs, outputs: Specs, opset: int = DEFAULT_OP
     return write_model(graph, inputs, outputs, opset)
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, opset: int = DEFAULT_OPSET) -> None:
-    files.write_bytes(path, to_onnx(graph, inputs, outputs, opset).SerializeToString())
+def save(
+    path: Path,
+    graph: Graph,
+    inputs: Specs,
+    outputs: Specs,
+    opset: int = DEFAULT_OPSET,
+    is_seeded: bool = False,
+) -> None:
+    model = to_onnx(graph, inputs, outputs, opset)
+    if is_seeded:
+        model.metadata_props.add(key=seeded.KEY, value=seeded.VALUE)
+    files.write_bytes(path, model.SerializeToString())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,7 @@ class Builder:
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self.steps: list[Step] = []
+        self.waves: dict[Hashable, tuple[Tensor, Tensor]] = {}  # the matrices of Fourier transforms
         self._held: dict[Value, Held] = {}
         self._moves: dict[tuple[Tensor, str, Shape], Tensor] = {}
         self._initializers: dict[tuple[Value, Shape, DType], Tensor] = {}

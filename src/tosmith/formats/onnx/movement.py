@@ -7,9 +7,10 @@ import numpy as np
 from tosmith.formats.onnx.builder import Builder, Held, fuses, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.formats.onnx.layouts import order_after_reshape, permuted, plain
-from tosmith.ir import Array, DType, Node, Shape, Value, tosa
+from tosmith.ir import Array, DType, Node, Shape, Value, reserve, tosa
 
 _LONGEST_RUN = 12  # of the moves that make up a strided slice of three axes
+_MOST_PLACES = 1 << 25  # a strided slice is recognised by moving the number of every element
 
 
 def _carrier(x: Value) -> DType:
@@ -57,7 +58,8 @@ def _as_strides(places: Array, shape: Shape) -> list[range] | None:
         indices = np.unravel_index(line[:2], shape)[axis].tolist()
         step = max(indices[-1] - indices[0], 1)
         ranges.append(range(indices[0], indices[0] + (count - 1) * step + 1, step))
-    picked = np.arange(math.prod(shape)).reshape(shape)[tuple(slice(r.start, r.stop, r.step) for r in ranges)]
+    whole = np.arange(math.prod(shape), dtype=places.dtype).reshape(shape)
+    picked = whole[tuple(slice(r.start, r.stop, r.step) for r in ranges)]
     return ranges if np.array_equal(picked, places) else None
 
 
@@ -71,9 +73,9 @@ def _strided_slice(b: Builder, node: Node) -> bool:
         run.append(move)
     for first in reversed(range(1, len(run))):
         x = run[first].input
-        if x.rank != y.rank or not y.rank:
+        if x.rank != y.rank or not y.rank or any(move.input.size > _MOST_PLACES for move in run[: first + 1]):
             continue
-        places = np.arange(x.size).reshape(x.shape)
+        places = np.arange(x.size, dtype=np.int32).reshape(x.shape)
         for move in run[first::-1]:
             places = move.op.evaluate(
                 places, **{**move.attrs, **({"pad_const": -1} if move.op is tosa.PAD else {})}
@@ -132,6 +134,7 @@ def _flat_places(b: Builder, values: Value, indices: Value) -> Tensor:
     places = b.read(indices, plain(2), DType.INT64)
     if batch == 1:
         return places
+    reserve(f"an index for each of {batch:,} batches", 16 * batch)
     starts = np.arange(batch)[:, None] * count
     if places.data is not None:
         return b.constant(places.data + starts)

@@ -91,8 +91,12 @@ def _fourier(b: Builder, node: Node) -> None:
     dtype = working(node.input.dtype)
 
     def waves(size: int, count: int) -> tuple[Tensor, Tensor]:
-        angles = sign * 2 * np.pi / size * (np.outer(np.arange(size), np.arange(count)) % size)
-        return b.constant(np.cos(angles), dtype), b.constant(np.sin(angles), dtype)
+        if (sign, size, count, dtype) not in b.waves:
+            steps = np.arange(size, dtype=np.uint16)  # products wrap at 2¹⁶, which `size` divides
+            turns, angles = np.outer(steps, steps[:count]) % size, sign * 2 * np.pi / size * steps
+            cosines, sines = (wave(angles).astype(dtype.numpy)[turns] for wave in (np.cos, np.sin))
+            b.waves[sign, size, count, dtype] = b.constant(cosines, dtype), b.constant(sines, dtype)
+        return b.waves[sign, size, count, dtype]
 
     def times(x: tuple[Tensor, ...], y: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         real, imaginary = (b.add("MatMul", x[0], part) for part in y)

@@ -56,7 +56,8 @@ class _Serializer:
         inputs = [self._declared(x, f"{name}/input") for x in draft.inputs]
         steps = draft.live_steps()
         nodes = [self._node(step) for step in steps]
-        inner = [y for step in steps for y in step.outputs if y.type and y not in draft.outputs]
+        results = set(draft.outputs)
+        inner = [y for step in steps for y in step.outputs if y.type and y not in results]
         outputs = [self._declared(y, name) for y in draft.outputs]
         known = [self._declared(y, name) for y in inner]
         return helper.make_graph(nodes, name, inputs, outputs, value_info=known)

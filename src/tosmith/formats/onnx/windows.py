@@ -14,6 +14,7 @@ from tosmith.ir import DType, Node, Shape, Value, coming_from, constant, tosa
 from tosmith.ir.operators.layout import pairs
 
 _NCHW = channels_first(4)
+_MOST_REPEATED_BIASES = 1 << 16
 
 
 def _cuts(x: Tensor) -> Iterator[tuple[Tensor, Shape]]:
@@ -54,7 +55,7 @@ def _geometry(node: Node, x: Tensor, kernel: Shape) -> dict[str, Any]:
 
 
 def _bias(b: Builder, bias: Value, count: int) -> Tensor:
-    if bias.data is not None:
+    if bias.data is not None and (bias.size == count or count <= _MOST_REPEATED_BIASES):
         return b.constant(np.broadcast_to(bias.data, count), working(bias.dtype))
     tensor = b.read(bias, (0,))
     return tensor if bias.size == count else b.add("Expand", tensor, b.constant([count]))

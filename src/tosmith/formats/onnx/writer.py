@@ -8,6 +8,7 @@ from onnx import helper
 
 from tosmith.errors import ConversionError, require
 from tosmith.formats.model_file import Specs
+from tosmith.formats.names import is_writable
 
 # Importing a family registers its writers.
 from tosmith.formats.onnx import control, integers, movement, products, reductions, resizing, windows  # noqa: F401
@@ -55,7 +56,7 @@ def write_model(graph: Graph, inputs: Specs, outputs: Specs, opset: int) -> onnx
 
 
 def _type(b: Builder, name: str, spec: TensorSpec) -> TensorType:
-    require(name and "\0" not in name, f"ONNX cannot have an input or output called {name!r}")
+    require(is_writable(name), f"ONNX cannot have an input or output called {name!r}")
     dtype = DType.of(spec.dtype)
     try:
         b.check_type(dtype)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from tosmith.errors import ConversionError, FileError
 from tosmith.formats.assemble import assemble
-from tosmith.formats.flatten import Names
 from tosmith.formats.listing import Block, Listing
+from tosmith.formats.names import Names
 from tosmith.formats.spirv.binary import Slot
 from tosmith.formats.spirv.reader import read_into
-from tosmith.ir import Array, Graph, verify
+from tosmith.ir import Array, Graph
 
 __all__ = ["GraphModule", "read_graph_module"]
 
@@ -31,8 +31,8 @@ def read_graph_module(spirv: bytes, constants: Mapping[int, Array], entry: str |
         inputs = {tensor: slot for slot, tensor in ports.inputs.items()}
         outputs = {f"output_{k}": slot for k, slot in enumerate(ports.outputs)}
         tensors = {name: ports.outputs[slot] for name, slot in outputs.items()}
-        graph = assemble(Listing(block, {}), list(inputs), tensors)
-        verify(graph)
+        stored = len(spirv) + sum(array.nbytes for array in constants.values())
+        graph = assemble(Listing(block, {}, stored), list(inputs), tensors)
     except ConversionError as error:
         raise FileError(f"cannot read the graph module: {error}") from None
     return GraphModule(graph, inputs, outputs)

@@ -6,12 +6,11 @@ from functools import cache
 from typing import Any
 
 from tosmith.errors import ConversionError, require
-from tosmith.formats.flatten import Names
 from tosmith.formats.listing import Block, Operator, Tensor, attribute_params, operand_params
+from tosmith.formats.names import Names, origin_of
 from tosmith.formats.spirv.binary import ACCUMULATORS, OPERATORS, TOSA_SET, Slot, Words
 from tosmith.formats.spirv.declarations import Body, Declarations
 from tosmith.formats.spirv.numbering import Code, Decoration
-from tosmith.formats.tosa_schema import origin_of
 from tosmith.ir import Array, DType, Kind, Layer, Level, Op, Origin, Param, Shape, TensorType, constant, tosa
 
 
@@ -51,7 +50,8 @@ def add_copy(block: Block, names: Names, source: str, target: str) -> None:
     """The two tensors may differ in shape."""
     given, type = block.tensors[source], block.tensors[target].type
     shape = type.shape
-    if given.data is not None:
+    # Reshaping a constant of repeated values would spell them out.
+    if given.data is not None and (given.type == type or given.data.flags.c_contiguous):
         block.tensors[target] = Tensor(type, given.data.reshape(shape))
         block.operators.append(Operator(tosa.Structural.CONST, (), (target,)))
     elif given.type == type:
@@ -165,7 +165,10 @@ class _Reader:
             data = self._data(id)
             dtype = DType.INT48 if data.dtype == DType.INT48.numpy else None
             self.tensors[id] = self._declare(self.names.new("const"), constant(data, dtype).type, data)
-            self.block.operators.append(Operator(tosa.Structural.CONST, (), (self.tensors[id],)))
+            origin = Origin((Layer(f"%{id}", "CONST"),))
+            self.block.operators.append(
+                Operator(tosa.Structural.CONST, (), (self.tensors[id],), origin=origin)
+            )
         return self.tensors[id]
 
     def _data(self, id: int) -> Array:

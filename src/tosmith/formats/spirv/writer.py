@@ -6,6 +6,7 @@ import numpy as np
 
 from tosmith.errors import ConversionError
 from tosmith.formats.listing import Block, Operator, attribute_params
+from tosmith.formats.names import location_of
 from tosmith.formats.spirv.binary import (
     ACCUMULATORS,
     DEBUG_GRAPH,
@@ -17,7 +18,6 @@ from tosmith.formats.spirv.binary import (
 )
 from tosmith.formats.spirv.builder import Builder, Section
 from tosmith.formats.spirv.numbering import Code, Decoration
-from tosmith.formats.tosa_schema import location_of
 from tosmith.ir import DType, Kind, Param, Shape, TensorType, constant, tosa
 
 # As with Arm's converter, a constant of more elements lies outside the module.

@@ -1,5 +1,6 @@
 """VGF, the container in which Arm's ML SDK for Vulkan deploys a model. Only writing needs the `vgf` extra."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tosmith.formats.vgf.encoder import encode
 from tosmith.formats.vgf.joining import alone, constant_array, interface_specs, join
 from tosmith.formats.vgf.package import Package, Segment
 from tosmith.formats.vgf.packaging import package_graph
-from tosmith.ir import Graph, Shape, TensorSpec, verify
+from tosmith.ir import Graph, Shape, TensorSpec
 
 __all__ = [
     "Package",
@@ -35,7 +36,7 @@ def read_package(path: Path) -> Package:
 
 def source_interface(path: Path, package: Package) -> list[tuple[str, TensorSpec]]:
     """The source's inputs, then its outputs, if the file has a sidecar. A VGF may hold uint8 as int8."""
-    if not sidecar.path_of(path).exists():
+    if not os.path.lexists(sidecar.path_of(path)):
         return []
     with model_file.reading(path):
         block = join(package).main
@@ -48,16 +49,14 @@ def segment_graph(package: Package, segment: Segment) -> Graph:
     """Its inputs and outputs are in the order of the segment's, with signed integers for unsigned ones."""
     try:
         listing = join(alone(package, segment))
-        graph = assemble(listing, listing.main.inputs, {name: name for name in listing.main.outputs})
-        verify(graph)
+        return assemble(listing, listing.main.inputs, {name: name for name in listing.main.outputs})
     except ConversionError as error:
         raise FileError(f"cannot read the VGF: {error}") from None
-    return graph
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs) -> None:
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool) -> None:
     package = package_graph(graph)
-    model_file.write(path, encode(package), interface_specs(package), inputs, outputs)
+    model_file.write(path, encode(package), interface_specs(package), inputs, outputs, is_seeded)
 
 
 def load(

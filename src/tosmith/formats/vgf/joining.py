@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 
 from tosmith.errors import ConversionError, require
-from tosmith.formats.flatten import Names
 from tosmith.formats.listing import Block, Listing, Tensor
+from tosmith.formats.names import Names
 from tosmith.formats.packing import unpack
 from tosmith.formats.spirv.binary import Slot
 from tosmith.formats.spirv.reader import add_copy, read_into
@@ -20,8 +21,6 @@ _SIGNLESS = {
     DType.UINT64: DType.INT48,
     DType.INT64: DType.INT48,
 }
-# Producers pad data to a multiple of 8 bytes.
-_MOST_PADDING = 8
 # Each segment reads its module anew, so a small file could ask for endless work.
 _MOST_USES_OF_A_MODULE = 64
 
@@ -39,12 +38,11 @@ def resource_type(package: Package, index: int) -> TensorType:
 
 def constant_array(package: Package, index: int) -> Array:
     constant = package.constants[index]
-    type, size = resource_type(package, constant.resource), len(constant.data)
-    require(
-        0 <= size - type.nbytes <= _MOST_PADDING,
-        f"constant {index} has {size} bytes, and {type} takes {type.nbytes}",
-    )
-    return unpack(constant.data, type)
+    type = resource_type(package, constant.resource)
+    try:
+        return unpack(constant.data, type)
+    except ConversionError as error:
+        raise ConversionError(f"constant {index} {error}") from None
 
 
 def shader_refusal(package: Package) -> str | None:
@@ -76,7 +74,8 @@ def join(package: Package) -> Listing:
         raise ConversionError(refusal)
     for module, count in Counter(segment.module for segment in package.segments).most_common(1):
         require(
-            count <= _MOST_USES_OF_A_MODULE, f"module {module} is used over {_MOST_USES_OF_A_MODULE} times"
+            count <= _MOST_USES_OF_A_MODULE,
+            f"module {module} is used more than {_MOST_USES_OF_A_MODULE} times",
         )
     return _Joiner(package).join()
 
@@ -95,6 +94,7 @@ class _Joiner:
         self.interface = list(interface_specs(package))
         self.names = Names(set(self.interface))
         self.block = Block("main")
+        self.constant = cache(partial(constant_array, package))
         # For each piece of memory, the resource through which it was written last, and with which tensor.
         self.contents: dict[tuple[str, int], tuple[int, str]] = {}
 
@@ -114,7 +114,8 @@ class _Joiner:
                 raise ConversionError(f"segment {segment.name!r}: {error}") from None
         for name, binding in zip(block.outputs, package.outputs, strict=True):
             self._read(binding.resource, self._declare(name, binding))
-        return Listing(block, {})
+        stored = [*(module.file_content for module in package.modules), *(c.data for c in package.constants)]
+        return Listing(block, {}, sum(map(len, stored)))
 
     def _declare(self, name: str, binding: Binding) -> str:
         self.block.tensors[name] = Tensor(self._type(binding.resource))
@@ -132,7 +133,7 @@ class _Joiner:
         module = self.package.modules[segment.module]
         if not isinstance(module.code, bytes):
             raise ConversionError(f"its module {module.name!r} holds no SPIR-V")
-        constants = {id: constant_array(self.package, index) for id, index in segment.constants.items()}
+        constants = {id: self.constant(index) for id, index in segment.constants.items()}
         ports = read_into(self.block, self.names, module.code, constants, module.entry_point)
         resources = segment.resources
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosmith.errors import ConversionError
+from tosmith.errors import ConversionError, require
 from tosmith.formats.flatten import flatten
 from tosmith.formats.listing import Block
 from tosmith.formats.packing import pack
@@ -35,6 +35,12 @@ def package_graph(graph: Graph) -> Package:
             "  write a .tosa file, or export the model with its state as an input and an output"
         )
     block = flatten(graph).main
+    for name, x in graph.inputs.items():
+        require(
+            x.rank or x.dtype is not DType.INT48,
+            f"input {name!r} is {x.type}, and a VGF has neither rank 0 nor a RESHAPE of int48\n"
+            "  write a .tosa file",
+        )
     spirv, weights = write_graph_module(block, _ENTRY_POINT)
     unsigned = _unsigned_tensors(block)
     resources: list[Resource] = []

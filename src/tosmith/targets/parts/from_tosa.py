@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tosmith.errors import require
-from tosmith.formats.flatten import Names
+from tosmith.formats.names import Names
 from tosmith.ir import Graph, Node, TensorSpec, Value, placeholder
 from tosmith.model import Model
 from tosmith.model.plan import Port
