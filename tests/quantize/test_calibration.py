@@ -13,7 +13,9 @@ from support.quantizing import (
 )
 
 import tosmith
+from tosmith.ir import DType
 from tosmith.quantize import quantize
+from tosmith.quantize.grids import BINS, clipped_range
 
 
 def test_calibrating_on_the_cpu_engine_gives_the_same_scales(rng):
@@ -34,6 +36,22 @@ def test_minmax_covers_an_outlier_and_the_other_methods_clip_it(rng):
     assert scales["minmax"] == pytest.approx((100 - lowest) / 255)
     assert scales["percentile"] == pytest.approx(2 * 3.72 / 255, rel=0.05)  # the normal 99.99th percentile
     assert scales["percentile"] < scales["mse"] < 0.8 * scales["minmax"]
+
+
+@pytest.mark.parametrize("skew", [0, 1, -1])
+def test_no_other_range_has_a_smaller_error_than_that_of_mse(rng, skew):
+    values = rng.laplace(size=200_000)
+    values = np.abs(values) * skew if skew else values
+    whole = min(values.min(), 0), max(values.max(), 0)
+    low, high = clipped_range(np.histogram(values, BINS, whole)[0], *whole, "mse", DType.INT8)
+
+    def error(low, high):
+        return np.square(np.clip(values, low, high) - values).mean() + ((high - low) / 255) ** 2 / 12
+
+    others = [
+        error(whole[0] * a, whole[1] * b) for a in np.linspace(0.5, 1, 6) for b in np.linspace(0.5, 1, 6)
+    ]
+    assert error(low, high) < 1.005 * min(others) < error(*whole)
 
 
 @pytest.mark.parametrize("level", [0, 2.5, -1e-30])

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from tosmith.ir.graph import Node, Value, placeholder
 from tosmith.ir.operator import Op
 from tosmith.ir.origin import coming_from
 from tosmith.ir.types import TensorType
+
+_REMEMBERED_TYPES = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +39,7 @@ def composite(
     """Declare a composite by its body. `meaning` computes it in NumPy, to fold constants exactly."""
 
     def declare(body: Callable[..., Value]) -> Composite:
+        @lru_cache(_REMEMBERED_TYPES)  # a body can be a hundred nodes, and layers repeat
         def infer(*types: TensorType, **attrs: Any) -> TensorType:
             return body(*map(placeholder, types), **attrs).type
 

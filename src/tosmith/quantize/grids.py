@@ -10,8 +10,8 @@ from tosmith.ir import Array, DType, Quantization, Value
 METHODS = ("minmax", "percentile", "mse")
 BINS = 2048
 _TAIL = 1e-4  # the share of the values that `percentile` clips at each end
-_CANDIDATES = 128  # for each end of the range
-_FINEST_SCALE = 2.0**-40  # the product of two scales must still be a normal float32
+_SHARES = np.geomspace(1 / 256, 1, 128)  # of each end of the range, which `mse` tries
+FINEST_SCALE = 2.0**-40  # the product of two scales must still be a normal float32
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,12 @@ class Grid:
 
     @property
     def ends(self) -> tuple[float, float]:
-        return (self.dtype.lowest - self.zero_point) * self.scale, (
-            self.dtype.highest - self.zero_point
-        ) * self.scale
+        below, above = self._steps
+        return below * self.scale, above * self.scale
+
+    @property
+    def _steps(self) -> tuple[int, int]:
+        return self.dtype.lowest - self.zero_point, self.dtype.highest - self.zero_point
 
     @property
     def quantization(self) -> Quantization:
@@ -53,12 +56,11 @@ class Grid:
         return (stored.astype(np.float32) - self.zero_point) * self.scale
 
     def nearest(self, x: Array) -> Array:
-        ends = self.dtype.lowest - self.zero_point, self.dtype.highest - self.zero_point
-        return np.asarray(np.clip(np.rint(x / self.scale), *ends) * self.scale)
+        return np.asarray(np.clip(np.rint(x / self.scale), *self._steps) * self.scale)
 
 
 def _stored(scale: float) -> float:
-    return float(np.float32(max(scale, _FINEST_SCALE)))
+    return float(np.float32(max(scale, FINEST_SCALE)))
 
 
 def clipped_range(counts: Array, low: float, high: float, method: str, dtype: DType) -> tuple[float, float]:
@@ -67,12 +69,20 @@ def clipped_range(counts: Array, low: float, high: float, method: str, dtype: DT
     if method == "percentile":
         below = np.cumsum(counts) / counts.sum()
         return edges[np.searchsorted(below, _TAIL)], edges[np.searchsorted(below, 1 - _TAIL) + 1]
-    centres, shares = (edges[:-1] + edges[1:]) / 2, np.geomspace(1 / 256, 1, _CANDIDATES)
-    lows, highs = low * shares, high * shares
-    under = np.square(np.maximum(lows[:, None] - centres, 0)) @ counts
-    over = np.square(np.maximum(centres - highs[:, None], 0)) @ counts
+    centres = (edges[:-1] + edges[1:]) / 2
+    lows, highs = low * _SHARES, high * _SHARES
+    under = _clipping_errors(centres, counts, lows)
+    over = _clipping_errors(-centres[::-1], counts[::-1], -highs)
     spans = 2 * np.maximum.outer(-lows, highs) if dtype is DType.INT16 else np.add.outer(-lows, highs)
     rounding = np.square(spans / (dtype.highest - dtype.lowest)) / 12 * counts.sum()
     errors = np.add.outer(under, over) + rounding
     best_low, best_high = np.unravel_index(np.argmin(errors), errors.shape)
     return float(lows[best_low]), float(highs[best_high])
+
+
+def _clipping_errors(centres: Array, counts: Array, floors: Array) -> Array:
+    """For each floor, the sum of (floor − value)² over the values below it. `centres` ascend."""
+    depths, reaches = centres - centres[0], floors - centres[0]  # from the tail, so that little cancels
+    below = np.searchsorted(centres, floors)
+    count, first, second = (np.append(0, np.cumsum(counts * depths**power))[below] for power in range(3))
+    return np.asarray(reaches**2 * count - 2 * reaches * first + second)

@@ -134,10 +134,7 @@ def by_layer(
 
 def advice(rows: Sequence[LayerNoise]) -> tuple[list[str], list[str]]:
     """Layers for int16, which cures a coarse result, and for float, which cures coarse weights."""
-    coarse_results = [
-        row for row in rows if row.rounding_snr_db < _LEAST_OWN_SNR_DB and row.dtype == str(DType.INT8)
-    ]
-    coarse_weights = [row for row in rows if row.weights_snr_db < _LEAST_OWN_SNR_DB]
-    return [row.name for row in coarse_results[:_MOST_RAISED]], [
-        row.name for row in coarse_weights[:_MOST_RAISED]
-    ]
+    narrow = [row for row in rows if row.dtype == str(DType.INT8)]
+    coarse_results = [row.name for row in narrow if row.rounding_snr_db < _LEAST_OWN_SNR_DB]
+    coarse_weights = [row.name for row in rows if row.weights_snr_db < _LEAST_OWN_SNR_DB]
+    return coarse_results[:_MOST_RAISED], coarse_weights[:_MOST_RAISED]

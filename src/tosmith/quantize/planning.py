@@ -53,9 +53,8 @@ class Plan:
         for stage in reversed(stages):
             if stage.head.op is tosa.CONCAT and stage not in kept and stage.output in leaders:
                 for x in stage.inputs:
-                    if (source := _only_source(x, graph)) in leaders and not (
-                        source in makers and makers[source].keeps_grid
-                    ):
+                    source = _only_source(x, graph)
+                    if source in leaders and not (source in makers and makers[source].keeps_grid):
                         leaders[source] = leaders[stage.output]  # which spares it a second rounding
         in_float = {y for stage in kept for y in stage.outputs} | (extents.keys() - leaders.keys())
         for stage in stages:
@@ -110,9 +109,8 @@ def range_warnings(
         if stage.output not in grids:
             continue
         if not stage.keeps_grid:
-            is_silent[stage.layer] = is_silent.get(stage.layer, True) and extents[stage.output] == Extent(
-                0, 0
-            )
+            is_zero = extents[stage.output] == Extent(0, 0)
+            is_silent[stage.layer] = is_silent.get(stage.layer, True) and is_zero
         if stage.head.op is tosa.CONCAT:
             warnings += _collapse(stage, extents, grids[stage.output])
     if silent := [layer for layer in is_silent if is_silent[layer]]:

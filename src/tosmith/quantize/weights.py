@@ -6,13 +6,12 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Array, DType, Node, Value, constant, tosa
-from tosmith.quantize.grids import Grid
+from tosmith.quantize.grids import FINEST_SCALE, Grid
 from tosmith.quantize.stages import CONVOLUTIONS, Stage
 
 _LARGEST_WEIGHT = 127
 # In steps of the accumulator, which must also hold the sum of products. Ethos-U stores 40 bits of bias.
 _LARGEST_BIAS = {DType.INT8: 2.0**29, DType.INT16: 2.0**37}
-_FINEST_SCALE = 2.0**-40
 
 
 def has_weights(stage: Stage) -> bool:
@@ -35,7 +34,7 @@ def rounded_weights(stage: Stage, grid: Grid, mean: Array) -> dict[Value, Value]
     offset = 0.0 if bias is None or bias.data is None else bias.data.ravel().astype(np.float64)
     # A dead channel has tiny weights and an ordinary bias, which its accumulator must still hold.
     for_bias = np.abs(offset) / (grid.scale * _LARGEST_BIAS[grid.dtype])
-    scale = np.maximum(np.maximum(largest.ravel() / _LARGEST_WEIGHT, for_bias), _FINEST_SCALE)
+    scale = np.maximum(np.maximum(largest.ravel() / _LARGEST_WEIGHT, for_bias), FINEST_SCALE)
     scale = scale.astype(np.float32).reshape(largest.shape)
     stored = np.rint(weight / scale).astype(np.int8)
     replaced = {node.inputs[1]: ops.dequantize(constant(stored), scale)}
