@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import boards, manual
-from support.manual import ROOT
+from support.manual import ROOT, Step
 from support.manual_reader import Reader
 
 from tosmith.frontends.registry import USER_CONVERTERS, Registry
@@ -110,6 +110,22 @@ def test_the_examples_of_a_page_do_what_it_shows(page, marker, tmp_path, monkeyp
         port = boards.free_port()
         for step in steps:
             reader.follow(shortened(step, port))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step("sh", "false", 1),
+        Step("sh", "true  # exits with 1", 1),
+        Step("sh", "tosmith compile", 1),
+        Step("sh", "echo one two", 1, shown="one…three\n"),
+        Step("python", "1 / 0", 1),
+        Step("python", ">>> 1 + 1\n3\n", 1),
+    ],
+)
+def test_a_wrong_example_fails(step):
+    with Reader("page.md") as reader, pytest.raises(AssertionError, match=r"page\.md:1"):
+        reader.follow(step)
 
 
 @pytest.mark.parametrize("command", COVERED_ELSEWHERE)

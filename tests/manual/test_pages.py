@@ -83,6 +83,7 @@ def test_every_package_extra_target_and_repair_is_listed():
     assert packages <= set(code_spans(manual.FENCE.sub("", manual.section("architecture.md", "Packages"))))
     extras = re.findall(r"^\| `(.*?)`", manual.section("README.md", "Installing"), re.M)
     assert sorted(extras) == sorted(project["project"]["optional-dependencies"])
+    assert f"tosmith-{project['project']['version']}-" in manual.section("README.md", "Installing")
     assert set(target_names()) <= set(code_spans(prose("targets.md")))
     repairs = re.findall(r"^\| `(.*?)`", manual.section("targets.md", "Rewrites"), re.M)
     assert sorted(repairs) == sorted(rewrite.name for rewrite in REWRITES)

@@ -126,7 +126,7 @@ def _graph_def(path):
         if path.suffix == ".pbtxt":
             session.run(tf.global_variables_initializer())
             tf.train.Saver().save(session, str(path.parent / "train/model.ckpt"), 1000)
-        tf.io.write_graph(graph, path.parent, path.name, as_text=path.suffix == ".pbtxt")
+        tf.io.write_graph(graph, str(path.parent), path.name, as_text=path.suffix == ".pbtxt")
 
 
 _MAKERS = {
