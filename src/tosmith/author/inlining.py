@@ -16,6 +16,7 @@ from tosmith.author.nodes import const, make_node
 from tosmith.author.schemas import VERSIONS
 from tosmith.author.targeting import notice
 from tosmith.author.types import Tensor, Type, compatible, from_proto
+from tosmith.frontends.onnx.external import external_tensors
 
 _Values = MutableMapping[str, Var]
 _ONNX_ERRORS = (RuntimeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
@@ -28,6 +29,8 @@ def inline(model: onnx.ModelProto) -> Callable[..., dict[str, Var]]:
         raise InferenceError(
             f"inline takes an onnx.ModelProto, as onnx.load gives, but got {type(model).__name__}"
         )
+    for tensor in external_tensors(model):
+        raise InferenceError(f"inline: {tensor.name!r} is in another file; load the model with its data")
     inlined = _Inlined(model)
 
     @at_users_line
@@ -124,10 +127,6 @@ class _Inlined:
     def _initializers(self, graph: onnx.GraphProto) -> dict[str, Var]:
         version, weights = self._versions[""], {}
         for tensor in graph.initializer:
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                raise InferenceError(
-                    f"inline: {tensor.name!r} is in another file; load the model with its data"
-                )
             weights[tensor.name] = const(numpy_helper.to_array(tensor), version=version, label=tensor.name)
         for sparse in graph.sparse_initializer:
             (weights[sparse.values.name],) = make_node(

@@ -2,6 +2,7 @@
 
 from tosmith.ops.activations import *  # noqa: F403
 from tosmith.ops.bits import *  # noqa: F403
+from tosmith.ops.checks import *  # noqa: F403
 from tosmith.ops.contraction import *  # noqa: F403
 from tosmith.ops.control import *  # noqa: F403
 from tosmith.ops.convolution import *  # noqa: F403

@@ -1,12 +1,14 @@
 """Convolutions over [N, *spatial, C], with 1 to 3 spatial axes and weights of [OC, *kernel, IC/groups]."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Level, Value, constant, tosa
+from tosmith.ir import DType, Level, Value, constant, reserve, tosa
+from tosmith.ops.checks import check_parts
 from tosmith.ops.elementwise import add, cast
 from tosmith.ops.shaping import (
     concat,
@@ -123,7 +125,8 @@ def _accumulator(x: Value) -> DType:
 
 
 def _zeros(count: int, dtype: DType) -> Value:
-    return constant(np.zeros(count), dtype)
+    reserve(f"a bias of {count} zeros", count * dtype.numpy.itemsize)
+    return constant(np.zeros(count, dtype.numpy), dtype)
 
 
 def _checked_bias(x: Value, weight: Value, bias: Value | None, groups: int) -> Value:
@@ -152,6 +155,7 @@ def _checked_bias(x: Value, weight: Value, bias: Value | None, groups: int) -> V
 def _by_group(
     emit: Callable[[Value, Value, Value], Value], x: Value, weight: Value, bias: Value, groups: int
 ) -> Value:
+    check_parts(groups, "groups")
     inputs, outputs = [weight.shape[-1]] * groups, [weight.shape[0] // groups] * groups
     return concat(
         list(map(emit, split(x, -1, inputs), split(weight, 0, outputs), split(bias, 0, outputs))), -1
@@ -168,10 +172,13 @@ def _convolve(
         )
         return squeeze(rows, [1])
     depthwise = weight.shape[-1] != x.shape[-1]
-    for axis, window in enumerate(windows, 1):
-        # TOSA's depthwise convolution has no depth, so each tap along that axis is one of its own.
-        flat = depthwise and axis == len(windows) - 2
-        taps = 1 if flat else max(Level.KERNEL // window.dilation, 1)
+    runs = [max(Level.KERNEL // window.dilation, 1) for window in windows]
+    if depthwise and len(windows) == 3:
+        runs[0] = 1  # TOSA's depthwise convolution has no depth, so each tap along it is one of its own
+    check_parts(
+        math.prod(-(-w.kernel // taps) for w, taps in zip(windows, runs, strict=True)), "runs of taps"
+    )
+    for axis, (window, taps) in enumerate(zip(windows, runs, strict=True), 1):
         if window.kernel > taps:
             return _sum_of_parts(x, weight, bias, windows, axis, taps, zero_points)
     if depthwise and len(windows) == 3:

@@ -4,11 +4,12 @@ import math
 
 from tosmith.ir import DType, Op, Operand, Value, constant, tosa
 from tosmith.ir.arithmetic import add, aligned, multiply, negate, subtract
+from tosmith.ops.checks import check_float
 
 __all__ = [
-    "absolute", "add", "binary", "cast", "clamp", "equal", "greater", "greater_equal", "is_nan", "less",
-    "less_equal", "maximum", "minimum", "multiply", "negate", "not_equal", "relu", "subtract", "truncate",
-    "where",
+    "absolute", "add", "as_real", "binary", "cast", "clamp", "equal", "greater", "greater_equal", "is_nan",
+    "less", "less_equal", "maximum", "minimum", "multiply", "negate", "not_equal", "relu", "subtract",
+    "truncate", "where", "wide_float", "widened",
 ]  # fmt: skip
 
 
@@ -85,3 +86,19 @@ def cast(x: Value, dtype: DType) -> Value:
     if x.dtype is dtype:
         return x
     return tosa.CAST(truncate(x) if x.dtype.is_float and dtype.is_integer else x, dtype=dtype)
+
+
+def widened(x: Value) -> Value:
+    """A narrow float as float32, in which frameworks add and square it. Other types stay."""
+    return cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
+
+
+def wide_float(x: Value) -> Value:
+    """`widened`, of what must be a float."""
+    check_float(x)
+    return widened(x)
+
+
+def as_real(x: Value) -> Value:
+    """Any number as float32, or as the float64 that it is."""
+    return x if x.dtype is DType.FP64 else cast(x, DType.FP32)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Level, Value, constant, tosa
+from tosmith.ir import DType, Level, Value, constant, reserve, tosa
 from tosmith.ops.elementwise import cast
 from tosmith.ops.linalg import matmul
 from tosmith.ops.shaping import full, move_axis, narrow, normalize_axis, reshape
@@ -91,7 +91,7 @@ def _in_two_steps(real: Value, imaginary: Value | None, inverse: bool, rows: int
 
 def _roots(rows: int, columns: int, length: int, inverse: bool) -> Complex:
     """exp(∓2πi × row × column / length)"""
-    angles = (
-        np.outer(np.arange(rows), np.arange(columns)) % length * ((2 if inverse else -2) * math.pi / length)
-    )
+    reserve(f"the factors of a transform of length {length}", 8 * rows * columns)
+    turns = np.outer(np.arange(rows), np.arange(columns)) % length
+    angles = turns * ((2 if inverse else -2) * math.pi / length)
     return constant(np.cos(angles), DType.FP32), constant(np.sin(angles), DType.FP32)

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Operand, Value, tosa
+from tosmith.ir import Operand, Value, tosa
 from tosmith.ops.division import divide, sqrt
 from tosmith.ops.elementwise import (
     absolute,
@@ -21,6 +21,7 @@ from tosmith.ops.elementwise import (
     not_equal,
     relu,
     where,
+    wide_float,
 )
 from tosmith.ops.shaping import aligned, broadcast_shapes, broadcast_to, full
 
@@ -44,8 +45,7 @@ def in_float32(
 
     @functools.wraps(function)
     def widened(x: Value, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Value:
-        require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
-        return cast(function(cast(x, DType.FP32) if x.dtype.bits < 32 else x, *args, **kwargs), x.dtype)
+        return cast(function(wide_float(x), *args, **kwargs), x.dtype)
 
     return widened
 
@@ -161,8 +161,9 @@ def _integer_power(a: Value, b: Value) -> Value:
     bits = where(less(b, 0), parity, minimum(b, parity + 62))
     result, square = where(equal(parity, 0), 1, a), a
     for bit in (2, 4, 8, 16, 32):
+        square = where(less(bits, bit), 1, square)  # nothing overflows unless the result does
         square = square * square
-        result = where(equal(binary(tosa.BITWISE_AND, bits, bit), 0), result, result * square)
+        result = result * where(equal(binary(tosa.BITWISE_AND, bits, bit), 0), 1, square)
     is_fraction = binary(tosa.LOGICAL_AND, less(b, 0), not_equal(absolute(a), 1))
     return where(is_fraction, 0, result)
 

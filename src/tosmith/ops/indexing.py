@@ -7,7 +7,6 @@ import numpy as np
 
 from tosmith.errors import ConversionError, require
 from tosmith.ir import Array, DType, Operand, Value, constant, reserve, tosa
-from tosmith.ir.limits import reserve
 from tosmith.ops.elementwise import cast, equal, greater_equal, less, where
 from tosmith.ops.reduction import reduce, reduce_sum
 from tosmith.ops.shaping import (

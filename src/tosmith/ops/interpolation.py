@@ -12,11 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir import DType, Value, constant, reserve, tosa
+from tosmith.ops.checks import check_choice
 from tosmith.ops.convolution import conv
 from tosmith.ops.elementwise import (
     absolute,
     add,
+    as_real,
     binary,
     cast,
     clamp,
@@ -28,9 +30,9 @@ from tosmith.ops.elementwise import (
 )
 from tosmith.ops.functions import round_half_even
 from tosmith.ops.shaping import broadcast_shapes, broadcast_to, reshape, transpose, unsqueeze, unstack
-from tosmith.ops.windows import Pads
+from tosmith.ops.windows import Pads, whole_windows
 
-__all__ = ["all_of", "as_real", "deformable_conv", "sample"]
+__all__ = ["all_of", "deformable_conv", "sample"]
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _EDGES = ("zeros", "edge", "reflect", "symmetric")
@@ -62,18 +64,13 @@ def sample(x: Value, coordinates: Sequence[Value], mode: str = "linear", edges: 
     return cast(functools.reduce(add, terms), x.dtype)
 
 
-def as_real(x: Value) -> Value:
-    """In a type fit for coordinates and weights."""
-    return x if x.dtype is DType.FP64 else cast(x, DType.FP32)
-
-
 def neighbours(
     x: Value, coordinates: Sequence[Value], modes: Sequence[str], edges: str
 ) -> Iterator[tuple[Value, Value]]:
     """The terms of `sample`, with a mode for each axis: each nearby element's weight and channels."""
     for mode in modes:
-        require(mode in _TAPS, f"the mode must be one of {', '.join(_TAPS)}, and is {mode!r}")
-    require(edges in _EDGES, f"the edges must be one of {', '.join(_EDGES)}, and are {edges!r}")
+        check_choice("the mode", mode, _TAPS)
+    check_choice("the kind of edge", edges, _EDGES)
     sizes, count = x.shape[1:-1], math.prod(_TAPS[mode] for mode in modes)
     require(0 < len(coordinates) == len(sizes), f"{len(coordinates)} coordinates do not fit {x.type}")
     require(
@@ -170,7 +167,7 @@ def deformable_conv(
         f"{channels} channels do not make {offset_groups} offset groups",
     )
     counts = [
-        (size + sum(pad) - (length - 1) * dilation - 1) // stride + 1
+        whole_windows(size + sum(pad), length, stride, dilation)
         for size, length, stride, dilation, pad in zip(sizes, kernel, strides, dilations, pads, strict=True)
     ]
     outputs = math.prod(counts)
@@ -186,6 +183,7 @@ def deformable_conv(
         return reshape(transpose(operand, (0, 2, 1, 3)), (batch * offset_groups, outputs, taps, width))
 
     moves = unstack(by_group(offsets, "offsets", axes), -1)
+    reserve("the places of its taps", 8 * axes * outputs * taps)
     windows, steps = np.indices(counts).reshape(axes, -1, 1), np.indices(kernel).reshape(axes, 1, -1)
     coordinates = [
         moves[k] + (windows[k] * strides[k] - pads[k][0] + steps[k] * dilations[k]) for k in range(axes)

@@ -4,19 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tosmith.errors import require
-from tosmith.ir import Array, DType, Shape, Value, composite, tosa
+from tosmith.ir import Array, Shape, Value, composite, tosa
 from tosmith.ir.operators.rules import widen
-from tosmith.ops.elementwise import cast
+from tosmith.ops.elementwise import cast, wide_float
 from tosmith.ops.reduction import reduce_max, reduce_mean, reduce_sum
 from tosmith.ops.shaping import normalize_axes, normalize_axis
 
 __all__ = ["log_softmax", "normalize", "normalized", "softmax", "softmax_along"]
-
-
-def _widened(x: Value) -> Value:
-    require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
-    return cast(x, DType.FP32) if x.dtype.bits < 32 else x
 
 
 def _softmax(x: Array, *, axis: int, log: bool) -> Array:
@@ -34,11 +28,11 @@ def softmax_along(x: Value, *, axis: int, log: bool = False) -> Value:
 
 
 def softmax(x: Value, axis: int = -1) -> Value:
-    return cast(softmax_along(_widened(x), axis=normalize_axis(axis, x.rank)), x.dtype)
+    return cast(softmax_along(wide_float(x), axis=normalize_axis(axis, x.rank)), x.dtype)
 
 
 def log_softmax(x: Value, axis: int = -1) -> Value:
-    return cast(softmax_along(_widened(x), axis=normalize_axis(axis, x.rank), log=True), x.dtype)
+    return cast(softmax_along(wide_float(x), axis=normalize_axis(axis, x.rank), log=True), x.dtype)
 
 
 def _normalized(x: Array, *, axes: Shape, epsilon: float, center: bool) -> Array:
@@ -56,4 +50,4 @@ def normalized(x: Value, *, axes: Shape, epsilon: float, center: bool) -> Value:
 def normalize(x: Value, axes: Iterable[int], epsilon: float, center: bool = True) -> Value:
     """Unit variance over `axes`: the core of layer, instance and group norm, and uncentred of RMS norm."""
     chosen = tuple(sorted(normalize_axes(axes, x.rank)))
-    return cast(normalized(_widened(x), axes=chosen, epsilon=float(epsilon), center=center), x.dtype)
+    return cast(normalized(wide_float(x), axes=chosen, epsilon=float(epsilon), center=center), x.dtype)

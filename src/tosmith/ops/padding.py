@@ -6,7 +6,8 @@ from typing import Any, cast
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Array, DType, Level, Value, constant
+from tosmith.ir import Array, DType, Value, constant, reserve
+from tosmith.ops.checks import check_choice
 from tosmith.ops.indexing import gather
 from tosmith.ops.shaping import concat, narrow, pad, reverse, tile
 
@@ -17,13 +18,13 @@ _MODES = ("reflect", "symmetric", "edge", "wrap")
 
 def pad_with(x: Value, widths: Sequence[tuple[int, int]], mode: str) -> Value:
     """NumPy's `pad` in one of its modes reflect, symmetric, edge and wrap. Negative widths crop first."""
-    require(mode in _MODES, f"the mode must be one of {', '.join(_MODES)}, and is {mode!r}")
+    check_choice("the mode", mode, _MODES)
     x = pad(x, [(min(before, 0), min(after, 0)) for before, after in widths])
     for axis, pair in enumerate(widths):
         size, before, after = x.shape[axis], max(pair[0], 0), max(pair[1], 0)
         if before or after:
             require(size, f"axis {axis} has no elements to pad with")
-            require(4 * (before + after) <= Level.BYTES, f"the pads {list(pair)} make a tensor above 2 GiB")
+            reserve(f"the indices for the pads {list(pair)}", 8 * (before + size + after))
             sources = np.pad(np.arange(size, dtype=np.int32), (before, after), cast(Any, mode))
             runs = (sources[:before], sources[before : before + size], sources[before + size :])
             x = concat([_picked(x, axis, run) for run in runs if run.size], axis)

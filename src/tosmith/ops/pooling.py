@@ -11,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Level, Op, Value, constant, tosa
+from tosmith.ir import DType, Level, Op, Value, constant, reserve, tosa
+from tosmith.ops.checks import check_parts
 from tosmith.ops.division import sqrt
-from tosmith.ops.elementwise import add, cast, maximum
+from tosmith.ops.elementwise import add, cast, maximum, wide_float
+from tosmith.ops.functions import power
 from tosmith.ops.indexing import gather
 from tosmith.ops.reduction import arg_max
 from tosmith.ops.shaping import narrow, pad, reshape, squeeze, unsqueeze
@@ -32,6 +34,8 @@ def max_pool(
     ceil_mode: bool = False,
 ) -> Value:
     windows = slide(x, kernel, strides, pads, dilations, ceil_mode)
+    if x.dtype.is_integer and x.dtype.bits >= 32:  # TOSA has no pool for these
+        check_parts(sum(kernel), "taps")
     if _is_one_pool(windows):
         return _max(x, windows)
     return _axis_by_axis(x, windows, _max, maximum)
@@ -61,8 +65,9 @@ def avg_pool(
         x.dtype.is_float,
         f"an average of {x.dtype} must be an undilated 2-D pool, padded less than its kernel",
     )
+    reserve("the divisors of its averages", 8 * math.prod(window.count for window in windows))
     counts = functools.reduce(np.multiply.outer, [window.inside.sum(1) for window in windows])
-    return cast(_sum(_widened(x), windows) * (1 / np.maximum(counts, 1))[..., None], x.dtype)
+    return cast(_sum(wide_float(x), windows) * (1 / np.maximum(counts, 1))[..., None], x.dtype)
 
 
 def sum_pool(
@@ -74,7 +79,7 @@ def sum_pool(
     dilations: Sequence[int] | None = None,
     ceil_mode: bool = False,
 ) -> Value:
-    return cast(_sum(_widened(x), slide(x, kernel, strides, pads, dilations, ceil_mode)), x.dtype)
+    return cast(_sum(wide_float(x), slide(x, kernel, strides, pads, dilations, ceil_mode)), x.dtype)
 
 
 def arg_max_pool(
@@ -91,7 +96,7 @@ def arg_max_pool(
     windows = slide(x, kernel, strides, pads, dilations, ceil_mode)
     counts, taps = [window.count for window in windows], math.prod(kernel)
     outputs, axes = math.prod(counts), len(windows)
-    require(4 * outputs * taps <= Level.BYTES, f"{outputs} windows of {taps} taps are too many to index")
+    reserve(f"the indices of {outputs} windows of {taps} taps", 8 * outputs * taps)
     coordinates = []
     for axis, window in enumerate(windows):
         require(window.inside.any(1).all(), "a window holds only padding, so its maximum has no index")
@@ -113,24 +118,22 @@ def local_response_norm(
 ) -> Value:
     """x / (bias + alpha × Σ x²)^beta, summed from `before` back to `after` ahead on the last axis."""
     require(min(before, after) >= 0, f"the window must hold its own channel, and reaches {[before, after]}")
-    wide, channels = _widened(x), x.shape[-1]
+    wide, channels = wide_float(x), x.shape[-1]
     if beta == 0 or not x.size:
         return x
     before, after = min(before, channels - 1), min(after, channels - 1)
+    check_parts(before + after + 1, "neighbouring channels")
     squares = pad(wide * wide, [*[(0, 0)] * (x.rank - 1), (before, after)])
     shifted = (narrow(squares, -1, start, channels) for start in range(before + after + 1))
     base = functools.reduce(add, shifted) * alpha + bias
     if beta in (0.5, 0.75):  # nearly every model's, and much cheaper than a power
         root = tosa.RSQRT(base)
         factor = root if beta == 0.5 else root * sqrt(root)
+    elif min(bias, alpha) < 0:  # a negative base still has whole powers
+        factor = power(base, -beta)
     else:
         factor = tosa.EXP(tosa.LOG(base) * -beta)  # POW is undefined for an infinite or NaN base
     return cast(wide * factor, x.dtype)
-
-
-def _widened(x: Value) -> Value:
-    require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
-    return cast(x, DType.FP32) if x.dtype.bits < 32 else x
 
 
 def _is_one_pool(windows: Sequence[Window]) -> bool:
@@ -184,6 +187,10 @@ def _axis_by_axis(
     """Along each axis, `pool` takes runs of adjacent taps and `combine` joins the runs."""
     for axis, window in enumerate(windows, 1):
         column, run = as_column(x, axis), Level.KERNEL if window.dilation == 1 else 1
-        parts = (pool(column, [window.part(first, run), UNIT]) for first in range(0, window.kernel, run))
-        x = from_column(functools.reduce(combine, parts), x, axis)
+        check_parts(-(-window.kernel // run), "runs of taps")
+        runs = [window.part(first, run) for first in range(0, window.kernel, run)]
+        parts = [pool(column, [each, UNIT]) for each in runs if each.spans_input]
+        x = from_column(
+            functools.reduce(combine, parts or [pool(column, [window.part(0, 1), UNIT])]), x, axis
+        )
     return x

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Shape, Value, constant, tosa
+from tosmith.ir import DType, Shape, Value, tosa
 from tosmith.ops.elementwise import cast, clamp, less, where
+from tosmith.ops.indexing import positions
 from tosmith.ops.linalg import matmul
 from tosmith.ops.normalization import normalize
 from tosmith.ops.scanning import scan
@@ -91,7 +92,7 @@ def _over_time(
             lengths.data is None or np.all((lengths.data >= 0) & (lengths.data <= time)),
             f"the lengths must be from 0 to {time}, and are {lengths.data}",
         )
-        times = constant(np.arange(time).reshape(time, 1, 1), DType.INT32)
+        times = reshape(positions(time), (time, 1, 1))
         running = less(times, reshape(cast(lengths, DType.INT32), (batch, 1)))
         if running.data is None or not running.data.all():
             sequences.append(running)

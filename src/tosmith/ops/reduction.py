@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tosmith.errors import require
 from tosmith.ir import DType, Op, Value, tosa
 from tosmith.ops.division import divide
-from tosmith.ops.elementwise import cast
+from tosmith.ops.elementwise import cast, widened
 from tosmith.ops.shaping import full, normalize_axes, normalize_axis, reshape, reverse, squeeze, unsqueeze
 
 __all__ = ["arg_max", "arg_min", "reduce", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum"]
@@ -29,13 +29,8 @@ def reduce(op: Op, x: Value, axes: Iterable[int] | None, keepdims: bool = False)
     return x if keepdims else squeeze(x, chosen)
 
 
-def _accumulating(x: Value) -> Value:
-    """A 16-bit float sum soon stops growing, so frameworks add in float32."""
-    return cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
-
-
 def reduce_sum(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
-    return cast(reduce(tosa.REDUCE_SUM, _accumulating(x), axes, keepdims), x.dtype)
+    return cast(reduce(tosa.REDUCE_SUM, widened(x), axes, keepdims), x.dtype)
 
 
 def reduce_max(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
@@ -48,7 +43,7 @@ def reduce_min(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> 
 
 def reduce_mean(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
     chosen = _axes(x, axes)
-    wide = cast(x, DType.INT32) if x.dtype.is_integer and x.dtype.bits < 32 else _accumulating(x)
+    wide = cast(x, DType.INT32) if x.dtype.is_integer and x.dtype.bits < 32 else widened(x)
     mean = divide(reduce_sum(wide, chosen, keepdims=True), math.prod(x.shape[axis] for axis in chosen))
     return cast(mean if keepdims else squeeze(mean, chosen), x.dtype)
 

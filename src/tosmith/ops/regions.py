@@ -13,11 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Array, Level, Value, constant, tosa
+from tosmith.ir import Array, Level, Value, constant, reserve, tosa
 from tosmith.ops.division import divide
 from tosmith.ops.elementwise import (
     absolute,
     add,
+    as_real,
     cast,
     clamp,
     equal,
@@ -30,7 +31,8 @@ from tosmith.ops.elementwise import (
     relu,
     where,
 )
-from tosmith.ops.interpolation import all_of, as_real, neighbours, sample
+from tosmith.ops.indexing import positions
+from tosmith.ops.interpolation import all_of, neighbours, sample
 from tosmith.ops.linalg import matmul
 from tosmith.ops.reduction import reduce, reduce_max, reduce_mean, reduce_sum
 from tosmith.ops.shaping import concat, full, pad, reshape, squeeze, unsqueeze, unstack
@@ -94,9 +96,7 @@ def _check(x: Value, boxes: Value, pictures: Value, bins: Sequence[int]) -> None
     require(
         len(bins) == 2 and min(bins) > 0, f"the output size must be two positive numbers, and is {list(bins)}"
     )
-    require(
-        4 * pictures.size * math.prod(bins) <= Level.BYTES, f"{list(bins)} bins make a tensor above 2 GiB"
-    )
+    reserve(f"the edges of {list(bins)} bins", 8 * sum(bins))
 
 
 def _sides(boxes: Value) -> list[Value]:
@@ -118,7 +118,7 @@ def _samples(start: Value, length: Value, size: int, bins: int, samples: int) ->
     starts = start + width * np.arange(bins)[:, None]
     count = full(width.shape, samples, width.dtype) if samples else tosa.CEIL(width)
     most = samples or size + _SPARE_SAMPLES
-    require(most * starts.size <= Level.BYTES // 4, f"{most} samples in each bin make a tensor above 2 GiB")
+    reserve(f"{most} samples in each bin", 8 * most)
     divisor = maximum(count, 1)
     if count.data is not None and np.all(count.data <= most):
         numbers = constant(np.arange(max(int(count.data.max()), 1)), width.dtype)
@@ -159,7 +159,9 @@ def _weighted(x: Value, pictures: Value, rows: _Samples, columns: _Samples) -> V
     """A bin's mean is linear in the rows and in the columns, so two matrix products hold any count."""
     batch, height, width, channels = x.shape
     boxes, bins = rows.at.shape[:2]
-    chosen = equal(reshape(cast(pictures, x.dtype), (-1, 1, 1, 1)), np.arange(batch)[:, None])
+    chosen = equal(
+        reshape(cast(pictures, x.dtype), (-1, 1, 1, 1)), reshape(cast(positions(batch), x.dtype), (batch, 1))
+    )
     down = reshape(where(chosen, unsqueeze(_shares(rows, height), [2]), 0), (boxes, bins, batch * height))
     across = unsqueeze(_shares(columns, width), [1])
 

@@ -1,10 +1,11 @@
 """Resizing: TOSA's RESIZE on the axes where it reads the right places, and gathers on the others."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tosmith.errors import require
-from tosmith.ir import Array, DType, Level, Value, constant, tosa
+from tosmith.ir import Array, DType, Level, Value, constant, reserve, tosa
+from tosmith.ops.checks import check_choice
 from tosmith.ops.elementwise import cast, clamp, where
 from tosmith.ops.indexing import gather
 from tosmith.ops.reduction import reduce_sum
@@ -15,6 +16,7 @@ __all__ = ["bilinear_coordinates", "resample", "resize", "resize_bilinear", "res
 
 _RESIZABLE = (DType.INT8, DType.INT16, DType.FP16, DType.BF16, DType.FP32, DType.FP64)
 _LARGEST_SIZE = 16383
+_BYTES_PER_SAMPLE = 32  # its place is worked out in several arrays of float64
 _UNCHANGED = Grid(numerator=1, denominator=1, offset=0, border=0)
 
 
@@ -40,9 +42,9 @@ def resize(
     by the float32 distance between samples, as TensorFlow does, where ONNX Runtime divides by the scale:
     the two break the ties of "nearest" differently. Interpolated integers are rounded to the nearest.
     """
-    _check_choice("the mode", mode, ("nearest", "linear", "cubic"))
-    _check_choice("the coordinate transformation", coordinates, COORDINATES)
-    _check_choice("the rounding", rounding, ROUNDINGS)
+    check_choice("the mode", mode, ("nearest", "linear", "cubic"))
+    check_choice("the coordinate transformation", coordinates, COORDINATES)
+    check_choice("the rounding", rounding, ROUNDINGS)
     axes = normalize_axes(axes, x.rank)
     require(len(sizes) == len(axes), f"{len(sizes)} sizes do not fit {len(axes)} axes")
     require(min(sizes, default=0) >= 0, f"the sizes must not be negative, and are {list(sizes)}")
@@ -58,6 +60,7 @@ def resize(
         region = roi[k] if roi and coordinates == "tf_crop_and_resize" else (0.0, 1.0)
         sampling = Sampling(x.shape[axis], shape[axis], scale, coordinates, region, by_step)
         if not sampling.is_identity:
+            reserve(f"the places of {shape[axis]} samples", _BYTES_PER_SAMPLE * shape[axis])
             samplings[axis] = sampling
     if not samplings:
         return x
@@ -106,10 +109,6 @@ def resample(x: Value, axis: int, indices: Array, weights: Array) -> Value:
     """Output k along `axis` is Σ weights[k] × x[indices[k]]."""
     under = gather(x, constant(indices, DType.INT32), axis)
     return reduce_sum(under * _along(weights, axis, under.rank), [axis + 1])
-
-
-def _check_choice(what: str, choice: str, choices: Collection[str]) -> None:
-    require(choice in choices, f"{what} must be one of {', '.join(choices)}, and is {choice!r}")
 
 
 def _along(array: Array, axis: int, rank: int) -> Array:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from tosmith.ir import DType, Value, tosa
+from tosmith.ir import Value, tosa
 from tosmith.ops import shaping
-from tosmith.ops.elementwise import add, cast, multiply
+from tosmith.ops.elementwise import add, cast, multiply, widened
 from tosmith.ops.shaping import concat, narrow, normalize_axis, pad
 
 __all__ = ["cumulative"]
@@ -23,7 +23,7 @@ def cumulative(op: Combine, x: Value, axis: int, exclusive: bool = False, revers
     count = x.shape[axis]
     if not x.size:
         return x
-    total = cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
+    total = widened(x)
     total = shaping.reverse(total, axis) if reverse else total
     if exclusive:
         total = pad(total, [(1, -1) if k == axis else (0, 0) for k in range(x.rank)], _NEUTRAL[op])

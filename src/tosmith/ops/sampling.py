@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tosmith.errors import ConversionError, require
-from tosmith.ir import Array, Level
+from tosmith.errors import ConversionError
+from tosmith.ir import Array, Level, reserve
 from tosmith.ir.operators.resize import Samples, samples
 
 COORDINATES = (
@@ -91,7 +91,7 @@ class Sampling:
         """The indices and weights of the linear filter, or of Keys's cubic one, as [count, taps]."""
         at, shrink = self.positions()[:, None], min(self.scale, 1) if antialias else 1
         radius = math.ceil((1 if cubic_a is None else 2) / shrink)
-        require(8 * radius * self.count <= Level.BYTES, f"a filter of {2 * radius} taps is too long")
+        reserve(f"{self.count} filters of {2 * radius} taps", 128 * radius * self.count)
         indices = np.floor(at) + np.arange(1 - radius, radius + 1)
         d = np.abs(indices - at) * shrink
         if cubic_a is None:

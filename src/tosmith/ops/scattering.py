@@ -11,6 +11,7 @@ import numpy as np
 
 from tosmith.errors import require
 from tosmith.ir import Array, DType, Value, format_shape, tosa
+from tosmith.ops.checks import check_choice
 from tosmith.ops.division import divide
 from tosmith.ops.elementwise import add, cast, equal, maximum, minimum, multiply, where
 from tosmith.ops.indexing import beside_indices, check_indices, flat_places, from_start, positions
@@ -78,8 +79,7 @@ def overwrite(x: Value, block: Value, starts: Sequence[int]) -> Value:
 
 
 def _check_updates(x: Value, updates: Value, shape: tuple[int, ...], reduction: str) -> None:
-    known = [*_COMBINE, "mean"]
-    require(reduction in known, f"the reduction must be one of {', '.join(known)}, and is {reduction!r}")
+    check_choice("the reduction", reduction, [*_COMBINE, "mean"])
     require(
         (updates.dtype, updates.shape) == (x.dtype, shape),
         f"the updates must be {x.dtype}{format_shape(shape)}, and are {updates.type}",

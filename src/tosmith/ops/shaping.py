@@ -8,6 +8,7 @@ import numpy as np
 from tosmith.errors import ConversionError, require
 from tosmith.ir import DType, Shape, Value, constant, format_shape, tosa
 from tosmith.ir.arithmetic import aligned, with_rank
+from tosmith.ops.checks import check_parts
 
 __all__ = [
     "aligned", "broadcast_shapes", "broadcast_to", "concat", "full", "move_axis", "narrow", "normalize_axes",
@@ -119,6 +120,7 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
 
 def unstack(x: Value, axis: int) -> list[Value]:
     count = x.shape[normalize_axis(axis, x.rank)]
+    check_parts(count, "slices")
     return [squeeze(narrow(x, axis, k, 1), [axis]) for k in range(count)]
 
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Array, Level, Value
+from tosmith.ir import Array, Level, Value, reserve
 from tosmith.ir.operators.rules import check_counts
 from tosmith.ops.shaping import pad, reshape
 
@@ -36,12 +37,18 @@ class Window:
         return (self.count - 1) * self.stride + self.reach - self.before - self.size
 
     @property
+    def spans_input(self) -> bool:
+        """False where the windows all end before the input or all start after it."""
+        return self.size + min(self.before, 0) + min(self.after, 0) > 0
+
+    @cached_property
     def positions(self) -> Array:
         """The input position under each tap of each window, as [count, kernel]."""
+        reserve(f"the places of {self.count} windows of {self.kernel} taps", 8 * self.count * self.kernel)
         starts = np.arange(self.count) * self.stride - self.before
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
-    @property
+    @cached_property
     def inside(self) -> Array:
         """Which of `positions` are not padding."""
         return (self.positions >= 0) & (self.positions < self.size)
@@ -66,6 +73,11 @@ def checked_dilations(
     return dilations
 
 
+def whole_windows(size: int, taps: int, stride: int, dilation: int) -> int:
+    """How many fit along an axis of this size, pads included."""
+    return (size - (taps - 1) * dilation - 1) // stride + 1
+
+
 def slide(
     x: Value,
     kernel: Sequence[int],
@@ -82,7 +94,7 @@ def slide(
         x.shape[1:-1], kernel, strides, dilations, pads, strict=True
     ):
         reach, padded = (taps - 1) * dilation + 1, before + size + after
-        count = (padded - reach + (stride - 1 if ceil_mode else 0)) // stride + 1
+        count = whole_windows(padded + (stride - 1 if ceil_mode else 0), taps, stride, dilation)
         if ceil_mode and (count - 1) * stride >= before + size:
             count -= 1
         require(count > 0, f"the kernel spans {reach}, more than the padded input's {padded}")
@@ -101,8 +113,7 @@ def fitted(x: Value, windows: Sequence[Window], fill: float, most: Sequence[int]
     widths, left = [], []
     for window, limit in zip(windows, most, strict=True):
         edges = (window.before, window.after)
-        reads_input = window.size + sum(min(edge, 0) for edge in edges) > 0
-        implicit = reads_input and max(edges) <= min(limit, Level.KERNEL)
+        implicit = window.spans_input and max(edges) <= min(limit, Level.KERNEL)
         before, after = (max(edge, 0) if implicit else 0 for edge in edges)
         widths.append((window.before - before, window.after - after))
         left += [before, after]

@@ -52,6 +52,7 @@ def _resize(node: Node) -> Value | None:
 def _matmul(node: Node) -> Value:
     a, b = (convert(x, node.output.dtype) for x in node.inputs)
     inner, step = a.shape[2], max(_MOST_TERMS // node.output.size, 1)
+    ops.check_parts(-(-inner // step), "runs of products")
     sums = []
     for start in range(0, inner, step):
         count = min(step, inner - start)

@@ -116,3 +116,8 @@ def test_an_even_response_window_reaches_further_ahead(rng):
 def test_impossible_layers_are_refused(rng, op, count, attrs, reason):
     with pytest.raises(tosmith.TosmithError, match=reason):
         tosmith.load(single(op, normal(rng, 2, 6, 3), *parameters(rng, count, 5), opset=21, **attrs)[0])
+
+
+def test_lrn_takes_whole_powers_of_a_negative_base(rng):
+    x = rng.uniform(-1, 1, (1, 4, 2, 2)).astype(np.float32)
+    assert_matches_onnxruntime(*single("LRN", x, size=3, bias=-1.5, alpha=0.3, beta=1.0))

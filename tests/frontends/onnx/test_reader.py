@@ -1,5 +1,4 @@
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from support.onnx_models import Const, assert_matches_onnxruntime, make_model, run_tosmith, single
@@ -13,24 +12,6 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 @pytest.fixture
 def model():
     return single("Add", X, Const(X * 10))[0]
-
-
-@pytest.fixture
-def external(model, tmp_path):
-    """The path of a model whose weights are in `weights.bin` beside it."""
-    path = tmp_path / "model" / "net.onnx"
-    path.parent.mkdir()
-    onnx.save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
-    return path
-
-
-def set_external(path, **entries):
-    model = onnx.load(path, load_external_data=False)
-    tensor = model.graph.initializer[0]
-    del tensor.external_data[:]
-    for key, value in {"location": "weights.bin", **entries}.items():
-        tensor.external_data.add(key=key, value=str(value))
-    path.write_bytes(model.SerializeToString())
 
 
 def test_nodes_are_plain_python():
@@ -129,64 +110,41 @@ def test_a_file_cut_at_any_length_is_reported_as_truncated(model, tmp_path):
             tosmith.load(path)
 
 
-def test_a_damaged_file_converts_or_is_refused(rng, model, tmp_path):
-    path, data = tmp_path / "net.onnx", model.SerializeToString()
-    refused = 0
-    for _ in range(300):
-        damaged = bytearray(data)
-        damaged[rng.integers(len(data))] = rng.integers(256)
-        path.write_bytes(damaged)
-        try:
-            tosmith.load(path)
-        except tosmith.TosmithError:
-            refused += 1
-    assert refused
-
-
 def test_a_constant_with_too_little_data_is_refused(model):
     model.graph.initializer[0].raw_data = bytes(8)
     with pytest.raises(tosmith.FileError, match=r"tensor 'x1' is no float\[2,3\]"):
         tosmith.load(model)
 
 
-def test_external_data_is_read_from_beside_the_model(external):
-    np.testing.assert_array_equal(run_tosmith(external, {"x0": X})["y0"], X * 11)
-
-
-def test_external_data_may_have_an_offset_and_no_length(external):
-    (external.parent / "weights.bin").write_bytes(bytes(5) + X.tobytes() + bytes(3))
-    set_external(external, offset=5)
-    np.testing.assert_array_equal(run_tosmith(external, {"x0": X})["y0"], X * 2)
-
-
-def test_a_model_and_its_data_may_both_be_links_into_a_cache(external, tmp_path):
-    for name in ("net.onnx", "weights.bin"):
-        (tmp_path / "snapshot").mkdir(exist_ok=True)
-        (tmp_path / "snapshot" / name).symlink_to(external.parent / name)
-    assert list(tosmith.load(tmp_path / "snapshot" / "net.onnx").outputs) == ["y0"]
+@pytest.mark.parametrize(
+    ("indices", "cause"),
+    [
+        ([-1, 2], "is outside"),
+        ([[0, 1], [2, 0]], "is outside"),
+        ([1], "for each of its 2"),
+        ([0.0, 1.0], "integer"),
+    ],
+)
+def test_a_sparse_constant_with_wrong_indices_is_refused(indices, cause):
+    model = make_model([helper.make_node("Add", ["x", "w"], ["y"])], {"x": X}, ["y"])
+    values, places = (
+        numpy_helper.from_array(np.float32([7, 9]), "w"),
+        numpy_helper.from_array(np.array(indices)),
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, X.shape))
+    with pytest.raises(tosmith.TosmithError, match=f"tensor 'w' is no float.2,3.: .*{cause}"):
+        tosmith.load(model)
 
 
 @pytest.mark.parametrize(
-    ("entries", "cause"),
+    ("attrs", "cause"),
     [
-        ({"location": "gone.bin"}, "'gone.bin', which is missing"),
-        ({"location": "../outside.bin"}, "outside the model's folder"),
-        ({"location": "link.bin"}, "outside the model's folder"),
-        ({"offset": 4}, "truncated: it has 24 bytes, and needs 28"),
-        ({"length": 2**50}, "truncated"),
-        ({"offset": -1}, "negative"),
-        ({"offset": "start"}, "cannot be read"),
+        ({"axes": 0}, "'axes' must be a list of integers, and is 0"),
+        ({"axes": [0.5]}, r"'axes' must be a list of integers, and is \[0.5\]"),
+        ({"keepdims": "no"}, "'keepdims' must be one integer, and is 'no'"),
+        ({"keepdims": 2}, "'keepdims' must be 0 or 1, and is 2"),
     ],
 )
-def test_bad_external_data_is_explained(external, tmp_path, entries, cause):
-    (tmp_path / "outside.bin").write_bytes(X.tobytes())
-    (external.parent / "link.bin").symlink_to(tmp_path / "outside.bin")
-    set_external(external, **entries)
-    with pytest.raises(tosmith.FileError, match=f"net.onnx' keeps tensor 'x1' in .*{cause}"):
-        tosmith.load(external)
-
-
-def test_a_model_in_memory_must_have_its_external_data_loaded(external):
-    with pytest.raises(tosmith.FileError, match="which is not loaded; pass the model's path"):
-        tosmith.load(onnx.load(external, load_external_data=False))
-    assert list(tosmith.load(onnx.load(external)).outputs) == ["y0"]
+def test_an_attribute_that_could_be_misread_is_refused(attrs, cause):
+    with pytest.raises(tosmith.ConversionError, match=f"ReduceMax 'layer': its attribute {cause}"):
+        tosmith.load(single("ReduceMax", X, **attrs)[0])

@@ -141,7 +141,7 @@ def test_pad_before_opset_11_has_attributes(rng):
         ("Resize", [None, np.ones(2, np.float32)], {}, "scales comes from input 'x2'"),
         ("Pad", [ints(1, 1)], {}, "pads must be 4 numbers"),
         ("Pad", [ints(-2, 0, 1, 0)], {"mode": "edge"}, "no elements to pad with"),
-        ("Pad", [ints(0, 0, 0, 2**40)], {"mode": "wrap"}, "above 2 GiB"),
+        ("Pad", [ints(0, 0, 0, 2**40)], {"mode": "wrap"}, "would take 8,192 GiB"),
     ],
 )
 def test_impossible_operands_are_refused(rng, op, operands, attrs, reason):

@@ -144,7 +144,7 @@ LARGE = np.zeros((1, 8, 300, 300), np.float32)
         ("GridSample", (X, X), {}, "the grid must have"),
         ("GridSample", (X, X[..., :2]), {"padding_mode": "wrap"}, "padding_mode must be one of"),
         ("RoiAlign", (X, BOXES, Const(PICTURES)), {}, "outside the batch of 1"),
-        ("RoiAlign", (X, BOXES, PICTURES), {"sampling_ratio": 2**40}, "above 2 GiB"),
+        ("RoiAlign", (X, BOXES, PICTURES), {"sampling_ratio": 2**40}, "would take 8,192 GiB"),
         ("RoiAlign", (LARGE, BOXES, PICTURES), {"mode": "max", "output_width": 99}, "small sampling ratio"),
         ("MaxRoiPool", (X, BOXES), {"pooled_shape": [2, 2]}, "rows of 5"),
         ("DeformConv", (X, X, X), {}, "the offsets must have a batch of 1, 32 channels"),
@@ -153,3 +153,11 @@ LARGE = np.zeros((1, 8, 300, 300), np.float32)
 def test_refusals(op, inputs, attrs, message):
     with pytest.raises(tosmith.TosmithError, match=message):
         tosmith.load(single(op, *inputs, opset=22, **attrs)[0])
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(1, 3, 4, 5), (2, 1, 2, 3), (1, 1, 2, 3, 4)])
+def test_affine_grid(rng, size, align_corners):
+    theta = rng.standard_normal((size[0], len(size) - 2, len(size) - 1), np.float32)
+    model = single("AffineGrid", theta, Const(np.int64(size)), opset=20, align_corners=align_corners)
+    assert_matches_onnxruntime(*model)

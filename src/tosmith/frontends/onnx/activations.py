@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.onnx.registry import converts
@@ -92,7 +90,7 @@ def gelu(x: Value, *, approximate: str = "none") -> Value:
 def _hardmax(x: Value, axis: int) -> Value:
     if not x.size:
         return x
-    places = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.rank - axis - 1))
+    places = ops.reshape(ops.positions(x.shape[axis]), (-1, *[1] * (x.rank - axis - 1)))
     return ops.where(ops.equal(ops.arg_max(x, axis, keepdims=True), places), constant(1, x.dtype), 0)
 
 

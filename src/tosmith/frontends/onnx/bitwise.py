@@ -9,7 +9,9 @@ from tosmith.ir import DType, Op, Value, tosa
 
 
 def _bitwise(name: str, op: Op) -> None:
-    converts(name)(lambda a, b: ops.binary(op, _integers(a), b))
+    @converts(name)
+    def convert(a: Value, b: Value) -> Value:
+        return ops.binary(op, _integers(a), b)
 
 
 def _integers(x: Value) -> Value:

@@ -101,7 +101,7 @@ def _linear(x: Value, coefficients: Sequence[float], intercepts: Sequence[float]
 
 
 def _transformed(scores: Value, name: str) -> Value:
-    require(name in _TRANSFORMS, f"post_transform must be one of {', '.join(_TRANSFORMS)}, and is {name!r}")
+    ops.check_choice("post_transform", name, _TRANSFORMS)
     return _TRANSFORMS[name](scores)
 
 
@@ -147,7 +147,7 @@ def encode_one_hot(
 
 
 @converts("ai.onnx.ml.LabelEncoder", since=2)
-def encode_labels(x: Value, **attrs: Any) -> Value:
+def encode_labels(x: Value, /, **attrs: Any) -> Value:
     """The keys and the values may each be a list of floats, a list of integers, or a tensor."""
     keys, values = _listed(attrs, "keys"), _listed(attrs, "values")
     require(keys.size == values.size > 0, f"it has {keys.size} keys and {values.size} values")

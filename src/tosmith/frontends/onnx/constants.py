@@ -10,7 +10,7 @@ from tosmith.errors import require
 from tosmith.frontends.context import Context, static_ints, static_number
 from tosmith.frontends.onnx.registry import REGISTRY, converts
 from tosmith.frontends.onnx.tensors import element_type
-from tosmith.ir import Array, DType, Level, Value, constant
+from tosmith.ir import Array, DType, Value, constant, reserve
 
 REGISTRY.refuses(
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike",
@@ -53,7 +53,9 @@ def constant_of_shape(shape: Value, *, value: Array | None = None) -> Value:
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     require(x.rank == 2, f"the input must be a matrix, and is {x.type}")
     result = x.dtype if dtype is None else element_type(dtype)
-    return constant(np.eye(x.shape[0], x.shape[1], k, result.numpy), result)
+    rows, columns = x.shape
+    diagonal = ops.reshape(ops.positions(rows), (rows, 1)) + min(max(k, -rows), columns)
+    return ops.where(ops.equal(diagonal, ops.positions(columns)), constant(1, result), 0)
 
 
 @converts("Shape")
@@ -73,12 +75,9 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> 
     first, last = static_number(start, "start"), static_number(limit, "limit")
     step = static_number(delta, "delta")
     bounds = f"from {first} to {last} in steps of {step}"
-    require(step != 0 and math.isfinite(last - first + step), f"a range cannot go {bounds}")
+    require(step != 0 and math.isfinite((last - first) / step + step), f"a range cannot go {bounds}")
     count = max(math.ceil((last - first) / step) if start.dtype.is_float else -((first - last) // step), 0)
-    require(
-        count * start.dtype.numpy.itemsize <= Level.BYTES,
-        f"a range {bounds} has {count} elements, and TOSA's tensors end at 2 GiB",
-    )
+    reserve(f"a range {bounds}", 8 * count)
     return constant(first + step * np.arange(count), start.dtype)
 
 

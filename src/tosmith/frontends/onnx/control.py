@@ -11,6 +11,7 @@ from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir.operators.control import MOST_ITERATIONS
 
 # Counting a loop's iterations means folding its condition once for each.
 _MOST_COUNTED_NODES = 100_000
@@ -117,6 +118,11 @@ def loop(
         count = max(int(static_number(trips, "the trip count")), 0)
         limit, trips = (count, constant(count, DType.INT32)) if count < DType.INT32.highest else (None, None)
 
+    if limit and limit > MOST_ITERATIONS and step.deciding() == [1]:  # else the count may be only a bound
+        require(
+            step.iterations(limit, initial) != limit,
+            f"it runs {limit:,} times, and the limit is {MOST_ITERATIONS:,}",
+        )
     only_tensors = all(isinstance(x, Value) for x in state)
     if only_tensors and not collected:
         return _while(step, trips, initial)

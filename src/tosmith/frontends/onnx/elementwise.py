@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import ml_dtypes
 
@@ -15,19 +15,25 @@ from tosmith.ir import DType, Op, Value, tosa
 
 
 def _unary(op: str, function: Callable[[Value], Value]) -> None:
-    converts(op)(lambda x: function(x))
+    @converts(op)
+    def convert(x: Value) -> Value:
+        return function(x)
 
 
 def _binary(op: str, function: Callable[[Value, Value], Value]) -> None:
-    converts(op)(lambda a, b: function(a, b))
+    @converts(op)
+    def convert(a: Value, b: Value) -> Value:
+        return function(a, b)
 
 
 def _logical(op: str, logic: Op) -> None:
-    converts(op)(lambda a, b: ops.binary(logic, a, b))
+    _binary(op, partial(ops.binary, logic))
 
 
 def _variadic(op: str, function: Callable[[Value, Value], Value]) -> None:
-    converts(op)(lambda first, *rest: reduce(function, rest, first))
+    @converts(op)
+    def convert(first: Value, *rest: Value) -> Value:
+        return reduce(function, rest, first)
 
 
 _unary("Abs", ops.absolute)

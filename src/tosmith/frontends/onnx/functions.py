@@ -10,20 +10,18 @@ from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.reader import operator_name, read_function
 from tosmith.frontends.onnx.registry import REGISTRY
+from tosmith.frontends.onnx.schemas import schema_of
 from tosmith.frontends.registry import Converter
+from tosmith.frontends.scope import DEEPEST_CALL, check_called_layers
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Value
-
-# Functions that call each other can describe far more layers than their file holds.
-_MOST_EXPANDED_LAYERS = 1_000_000
-_DEEPEST_FUNCTION = 32
 
 
 def body_converter(node: SourceNode, graph: SourceGraph) -> Converter | None:
     """What expands the layer in place, if it has a body."""
     if node.op in graph.metadata["functions"]:
         return _LOCAL
-    if node.op in REGISTRY.refusals or not (schema := _schema(node)) or not _has_body(schema):
+    if node.op in REGISTRY.refusals or not (schema := schema_of(node)) or not _has_body(schema):
         return None
     for name in node.attrs:
         require(name in schema.attributes, f"its attribute {name!r} is not supported")
@@ -39,14 +37,6 @@ def operators_with_bodies() -> list[str]:
     """The standard operators that have no converter, and convert as far as their bodies do."""
     names = {f"{s.domain}.{s.name}".removeprefix(".") for s in defs.get_all_schemas() if _has_body(s)}
     return sorted(names - {*REGISTRY, *REGISTRY.refusals})
-
-
-def _schema(node: SourceNode) -> defs.OpSchema | None:
-    domain, _, name = node.op.rpartition(".")
-    try:
-        return defs.get_schema(name, node.version, domain)
-    except (defs.SchemaError, TypeError):  # the second for a version outside C's int
-        return None
 
 
 def _has_body(schema: Any) -> bool:
@@ -75,7 +65,7 @@ def _expand(
 
 def _standard(*inputs: Value | None, context: Context, **attrs: Any) -> list[Any]:
     node = context.node
-    schema: Any = _schema(node)
+    schema: Any = schema_of(node)
     versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
     version = max((v for v in versions if v <= node.version), default=min(versions))
     if version in schema.function_opset_versions:
@@ -119,11 +109,7 @@ def _local(*inputs: Any, context: Context, **attrs: Any) -> list[Any]:
     for name in attrs:
         require(name in known, f"its function has no attribute {name!r}")
     if not metadata["in_function"]:
-        count = _expanded_size([context.node.op], metadata["functions"], {})
-        require(
-            count <= _MOST_EXPANDED_LAYERS,
-            f"its function expands to {count:,} layers, and the limit is {_MOST_EXPANDED_LAYERS:,}",
-        )
+        check_called_layers(_expanded_size([context.node.op], metadata["functions"], {}))
     return _expand(function, inputs, attrs, context)
 
 
@@ -132,7 +118,7 @@ def _expanded_size(path: list[str], functions: Mapping[str, FunctionProto], size
     name = path[-1]
     if name in path[:-1]:
         raise ConversionError(f"function {name!r} calls itself: {' → '.join(path[path.index(name) :])}")
-    require(len(path) <= _DEEPEST_FUNCTION, f"functions nest more than {_DEEPEST_FUNCTION} deep")
+    require(len(path) <= DEEPEST_CALL, f"functions nest more than {DEEPEST_CALL} deep")
     if name not in sizes:
         calls = _operators(functions[name].node)
         sizes[name] = sum(

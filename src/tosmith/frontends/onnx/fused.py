@@ -32,10 +32,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[str, ...]]] = {
 
 
 def _activated(x: Value, activation: str, listed: Sequence[float] = (), **named: float | None) -> Value:
-    require(
-        activation in _ACTIVATIONS,
-        f"the activation must be one of {', '.join(filter(None, _ACTIVATIONS))}, and is {activation!r}",
-    )
+    ops.check_choice("the activation", activation, _ACTIVATIONS)
     function, names = _ACTIVATIONS[activation]
     given = dict(zip(names, listed, strict=False)) | {k: v for k, v in named.items() if v is not None}
     require(

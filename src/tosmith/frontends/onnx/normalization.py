@@ -9,7 +9,7 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.registry import converts
-from tosmith.frontends.onnx.spatial import Ints
+from tosmith.frontends.onnx.spatial import Ints, check_channels, check_spatial
 from tosmith.ir import DType, Value, tosa
 
 _STASH_TYPES: dict[int, DType] = {
@@ -25,16 +25,6 @@ def _stash_dtype(stash_type: int) -> DType:
     return _STASH_TYPES[stash_type]
 
 
-def _working_dtype(x: Value) -> DType:
-    require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
-    return DType.FP32 if x.dtype.bits < 32 else x.dtype
-
-
-def _channels(x: Value) -> int:
-    require(x.rank >= 2, f"it takes a batch and channels, and has {x.type}")
-    return x.shape[1]
-
-
 def _per_channel(x: Value, parameter: Value) -> Value:
     """`parameter`, to broadcast along axis 1 of `x`."""
     channels = x.shape[1] if x.rank > 1 else 1
@@ -44,7 +34,7 @@ def _per_channel(x: Value, parameter: Value) -> Value:
 
 def _moments(x: Value, axes: Iterable[int]) -> tuple[Value, Value]:
     """The mean and variance, with the reduced axes kept."""
-    axes, x = list(axes), ops.cast(x, _working_dtype(x))
+    axes, x = list(axes), ops.wide_float(x)
     mean = ops.reduce_mean(x, axes, keepdims=True)
     centered = x - mean
     return mean, ops.reduce_mean(centered * centered, axes, keepdims=True)
@@ -52,9 +42,10 @@ def _moments(x: Value, axes: Iterable[int]) -> tuple[Value, Value]:
 
 def _standardized(x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: float) -> Value:
     """x × a + b. With constant statistics, a and b fold, and can then merge into a convolution."""
-    scale, bias, mean, variance = (ops.cast(p, _working_dtype(x)) for p in (scale, bias, mean, variance))
+    wide = ops.wide_float(x)
+    scale, bias, mean, variance = (ops.cast(p, wide.dtype) for p in (scale, bias, mean, variance))
     factor = scale * tosa.RSQRT(variance + epsilon)
-    return ops.cast(ops.cast(x, factor.dtype) * factor + (bias - mean * factor), x.dtype)
+    return ops.cast(wide * factor + (bias - mean * factor), x.dtype)
 
 
 @converts("BatchNormalization")
@@ -87,7 +78,7 @@ def batch_normalization(
 
 @converts("InstanceNormalization")
 def instance_normalization(x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
-    require(x.rank >= 3, f"it takes a batch, channels and at least one spatial axis, and has {x.type}")
+    check_spatial(x)
     return ops.normalize(x, range(2, x.rank), epsilon) * _per_channel(x, scale) + _per_channel(x, bias)
 
 
@@ -103,7 +94,8 @@ def group_normalization(
     context: Context,
 ) -> Value:
     _stash_dtype(stash_type)
-    channels = _channels(x)
+    check_channels(x)
+    channels = x.shape[1]
     require(
         num_groups > 0 and channels % num_groups == 0, f"{channels} channels do not make {num_groups} groups"
     )
@@ -147,7 +139,7 @@ def rms_normalization(
     x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = TensorProto.FLOAT
 ) -> Value:
     _stash_dtype(stash_type)
-    wide = ops.cast(x, _working_dtype(x))
+    wide = ops.wide_float(x)
     y = ops.normalize(wide, _trailing_axes(x, axis, scale), epsilon, center=False)
     return ops.cast(y, scale.dtype) * scale
 
@@ -155,7 +147,7 @@ def rms_normalization(
 @converts("LpNormalization")
 def lp_normalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     require(p in (1, 2), f"p must be 1 or 2, and is {p}")
-    wide = ops.cast(x, _working_dtype(x))
+    wide = ops.wide_float(x)
     total = ops.reduce_sum(ops.absolute(wide) if p == 1 else wide * wide, [axis], keepdims=True)
     inverse = tosa.RECIPROCAL(total) if p == 1 else tosa.RSQRT(total)
     return ops.cast(wide * ops.where(ops.equal(total, 0), 0, inverse), x.dtype)

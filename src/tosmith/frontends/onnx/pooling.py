@@ -4,14 +4,21 @@ import math
 import operator
 from collections.abc import Callable
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.registry import converts
-from tosmith.frontends.onnx.spatial import Geometry, Ints, channels_first, channels_last, geometry, is_same
+from tosmith.frontends.onnx.spatial import (
+    Geometry,
+    Ints,
+    channels_first,
+    channels_last,
+    check_channels,
+    geometry,
+    is_same,
+)
 from tosmith.ir import DType, Value
+from tosmith.ops.windows import whole_windows
 
 
 def _window(
@@ -50,7 +57,7 @@ def max_pool(
     within = ops.arg_max_pool(
         picture, kernel=kernel_shape, ceil_mode=ceil, column_major=storage_order == 1, **window
     )
-    planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.rank - 2))
+    planes = ops.reshape(ops.positions(math.prod(x.shape[:2])), x.shape[:2] + (1,) * (x.rank - 2))
     return [y, ops.cast(channels_first(within) + planes * math.prod(x.shape[2:]), DType.INT64)]
 
 
@@ -78,19 +85,17 @@ def average_pool(
     if ceil_mode and count_include_pad and max(window["dilations"]) > 1:
         # Without dilation, PyTorch settles that what lies beyond the pads is not counted.
         require(
-            all(map(operator.le, y.shape[1:-1], _whole_windows(x, kernel_shape, window))),
+            all(map(operator.le, y.shape[1:-1], _counts_within_pads(x, kernel_shape, window))),
             "with count_include_pad, ONNX's own tests and ONNX Runtime divide differently where ceil_mode "
             "makes a dilated window overhang the pads; use larger pads instead of ceil_mode",
         )
     return channels_first(y)
 
 
-def _whole_windows(x: Value, kernel: Ints, window: Geometry) -> tuple[int, ...]:
-    """How many fit inside the padded input, along each spatial axis."""
+def _counts_within_pads(x: Value, kernel: Ints, window: Geometry) -> tuple[int, ...]:
+    """How many windows fit inside the padded input, along each spatial axis."""
     axes = zip(x.shape[2:], kernel, window["strides"], window["dilations"], window["pads"], strict=True)
-    return tuple(
-        (size + sum(pads) - (taps - 1) * gap - 1) // stride + 1 for size, taps, stride, gap, pads in axes
-    )
+    return tuple(whole_windows(size + sum(pads), taps, stride, gap) for size, taps, stride, gap, pads in axes)
 
 
 @ops.in_float32
@@ -123,7 +128,7 @@ def lp_pool(
 
 
 def _spatial_axes(x: Value) -> range:
-    require(x.rank >= 2, f"it takes a batch and channels, and has {x.type}")
+    check_channels(x)
     return range(2, x.rank)
 
 

@@ -24,7 +24,10 @@ from onnx.helper import get_attribute_value
 
 from tosmith.errors import FileError, require
 from tosmith.files import read_bytes
-from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, Storage, as_int8, declared, text
+from tosmith.frontends.onnx.external import located
+from tosmith.frontends.onnx.storage import Storage
+from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, as_int8, declared, text
+from tosmith.frontends.scope import DEEPEST_CALL
 from tosmith.frontends.source import SourceGraph, SourceNode
 
 # What other files are mistaken for ONNX, by the bytes at an offset.
@@ -43,10 +46,11 @@ def read(source: str | os.PathLike[str] | ModelProto) -> SourceGraph:
     if isinstance(source, ModelProto):
         model, storage = source, Storage(None)
     else:
-        model, storage = _parse(Path(source)), Storage(Path(source))
+        model, storage = parse(Path(source)), Storage(Path(source))
     for part, present in (("graph", model.HasField("graph")), ("opset", model.opset_import)):
         if not present:
             raise FileError(f"{storage.label} is truncated or is not an ONNX model: it has no {part}")
+    located(model, storage.path)  # even those that no layer reads, since other runtimes may open them
     opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
     require(
         opsets.get("", 0) <= onnx_opset_version(),
@@ -55,6 +59,7 @@ def read(source: str | os.PathLike[str] | ModelProto) -> SourceGraph:
     )
     functions = {operator_name(f.domain, f.name, f.overload): f for f in model.functions}
     metadata = {"opsets": opsets, "ir_version": model.ir_version, "functions": functions}
+    metadata["properties"] = {entry.key: entry.value for entry in model.metadata_props}
     return _Reader(storage, metadata | {"storage": storage, "in_function": False}).graph(model.graph)
 
 
@@ -79,7 +84,8 @@ def read_function(
     return SourceGraph("onnx", nodes, {}, inputs, outputs, metadata=reader.metadata)
 
 
-def _parse(path: Path) -> ModelProto:
+def parse(path: Path) -> ModelProto:
+    """Without its external data."""
     data = read_bytes(path)
     for offset, magic, truth in _IMPOSTORS:
         if data.startswith(magic, offset):
@@ -87,7 +93,9 @@ def _parse(path: Path) -> ModelProto:
     model = ModelProto()
     try:
         model.ParseFromString(data)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise FileError(f"the subgraphs of '{path}' nest more than {DEEPEST_CALL} deep") from None
         raise FileError(f"'{path}' is truncated or is not an ONNX model: it does not parse") from None
     return model
 
@@ -114,6 +122,7 @@ class _Reader:
     metadata: Mapping[str, Any]
     passed: Mapping[str, Any] | None = None  # in a function, the attributes that its layers may refer to
     absent: Container[str] = ()  # and the optional inputs that its caller left out
+    depth: int = 0
 
     def graph(self, graph: GraphProto) -> SourceGraph:
         stored = {text(tensor.name): self.storage.lazy(tensor) for tensor in graph.initializer}
@@ -170,5 +179,9 @@ class _Reader:
         if isinstance(value, TensorProto | SparseTensorProto):
             return self.storage.array(value)
         if isinstance(value, GraphProto):
-            return self.graph(value)
+            require(
+                self.depth < DEEPEST_CALL,
+                f"the subgraphs of {self.storage.label} nest more than {DEEPEST_CALL} deep",
+            )
+            return replace(self, depth=self.depth + 1).graph(value)
         return declared(value) if isinstance(value, TypeProto) else value

@@ -9,7 +9,7 @@ from typing import Any
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.onnx.registry import converts
-from tosmith.ir import DType, Value, tosa
+from tosmith.ir import Value, tosa
 
 # Each activation, with the default of its alpha and then its beta. None has no default.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float | None, ...]]] = {
@@ -65,11 +65,6 @@ def _activations(
     return functions
 
 
-def _wide(x: Value) -> Value:
-    """Rounding to 16 bits at every step would add up."""
-    return ops.cast(x, DType.FP32) if x.dtype.bits < 32 else x
-
-
 def _layer(
     run: Callable[[_Direction], list[Value]],
     gate_count: int,
@@ -80,6 +75,7 @@ def _layer(
     b: Value | None,
     lengths: Value | None,
     initial: Sequence[Value | None],
+    /,
     *,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -92,11 +88,11 @@ def _layer(
 ) -> list[Value]:
     """What the three operators share: their attributes, their operands' layout, and their outputs."""
     require(not unknown, f"its attribute {next(iter(unknown), '')!r} is not supported")
-    require(direction in _DIRECTIONS, f"direction must be one of {list(_DIRECTIONS)}, and is {direction!r}")
+    ops.check_choice("direction", direction, _DIRECTIONS)
     require(layout in (0, 1), f"layout must be 0 or 1, and is {layout}")
     require(clip > 0, f"clip must be positive, and is {clip}")
     require(x.rank == r.rank == 3, f"X and R must have rank 3, and are {x.type} and {r.type}")
-    dtype, x = x.dtype, _wide(ops.move_axis(x, layout, 0))
+    dtype, x = x.dtype, ops.wide_float(ops.move_axis(x, layout, 0))
     count, each = len(_DIRECTIONS[direction]), len(default_activations)
     batch, units = x.shape[1], r.shape[2] if hidden_size is None else hidden_size
     width = gate_count * units
@@ -119,7 +115,7 @@ def _layer(
 
     def parts(operand: Value, index: int) -> list[Value]:
         return ops.unstack(
-            ops.reshape(_wide(ops.narrow(operand, 0, index, 1)), (-1, units, *operand.shape[2:])), 0
+            ops.reshape(ops.wide_float(ops.narrow(operand, 0, index, 1)), (-1, units, *operand.shape[2:])), 0
         )
 
     results = []
@@ -130,7 +126,7 @@ def _layer(
             for k, (weights, recurrent) in enumerate(zip(parts(w, index), parts(r, index), strict=True))
         ]
         state = [
-            _wide(ops.unstack(s, layout)[index]) if s else ops.full((batch, units), 0, x.dtype)
+            ops.wide_float(ops.unstack(s, layout)[index]) if s else ops.full((batch, units), 0, x.dtype)
             for s in initial
         ]
         own, timing = functions[index * each :][:each], {"backwards": backwards, "lengths": lengths}
@@ -156,6 +152,7 @@ def rnn(
     b: Value | None = None,
     sequence_lens: Value | None = None,
     initial_h: Value | None = None,
+    /,
     **shared: Any,
 ) -> list[Value]:
     def run(d: _Direction) -> list[Value]:
@@ -172,6 +169,7 @@ def gru(
     b: Value | None = None,
     sequence_lens: Value | None = None,
     initial_h: Value | None = None,
+    /,
     *,
     linear_before_reset: int = 0,
     **shared: Any,
@@ -196,6 +194,7 @@ def lstm(
     initial_h: Value | None = None,
     initial_c: Value | None = None,
     p: Value | None = None,
+    /,
     *,
     input_forget: int = 0,
     **shared: Any,
@@ -205,7 +204,7 @@ def lstm(
         if p:
             shape = (w.shape[0], 3 * r.shape[2])
             require(p.shape == shape, f"P must be {list(shape)}, and is {p.type}")
-            peepholes = ops.unstack(ops.reshape(_wide(ops.narrow(p, 0, d.index, 1)), (3, -1)), 0)
+            peepholes = ops.unstack(ops.reshape(ops.wide_float(ops.narrow(p, 0, d.index, 1)), (3, -1)), 0)
             gates[:3] = [replace(gate, peephole=row) for gate, row in zip(gates, peepholes, strict=False)]
         admit, output, forget, candidate = gates
         # As in ONNX Runtime, `clip` bounds the gates' sums, and not the cell.

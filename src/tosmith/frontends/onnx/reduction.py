@@ -37,15 +37,6 @@ def _reduces(op: str, *, axes_input_since: int = 18) -> Callable[[Reduction], Re
     return register
 
 
-def _widened(x: Value) -> Value:
-    """Narrow floats overflow in a square or an exponential long before the result does."""
-    return ops.cast(x, DType.FP32) if x.dtype.is_float and x.dtype.bits < 32 else x
-
-
-def _real(x: Value) -> Value:
-    return x if x.dtype is DType.FP64 else ops.cast(x, DType.FP32)
-
-
 @_reduces("ReduceSum", axes_input_since=13)
 def total(x: Value, axes: Axes) -> Value:
     return ops.reduce_sum(x, axes, keepdims=True)
@@ -58,7 +49,7 @@ def mean(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceProd")
 def product(x: Value, axes: Axes) -> Value:
-    return ops.reduce(tosa.REDUCE_PRODUCT, _widened(x), axes, keepdims=True)
+    return ops.reduce(tosa.REDUCE_PRODUCT, ops.widened(x), axes, keepdims=True)
 
 
 @_reduces("ReduceMax")
@@ -73,7 +64,7 @@ def smallest(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceSumSquare")
 def sum_of_squares(x: Value, axes: Axes) -> Value:
-    x = _widened(x)
+    x = ops.widened(x)
     return total(x * x, axes)
 
 
@@ -84,17 +75,19 @@ def l1_norm(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceL2")
 def l2_norm(x: Value, axes: Axes) -> Value:
-    return ops.square_root(sum_of_squares(_real(x), axes), exact=x.dtype.is_integer)  # integers truncate it
+    return ops.square_root(
+        sum_of_squares(ops.as_real(x), axes), exact=x.dtype.is_integer
+    )  # integers truncate it
 
 
 @_reduces("ReduceLogSum")
 def log_sum(x: Value, axes: Axes) -> Value:
-    return tosa.LOG(total(_real(x), axes))
+    return tosa.LOG(total(ops.as_real(x), axes))
 
 
 @_reduces("ReduceLogSumExp")
 def log_sum_exp(x: Value, axes: Axes) -> Value:
-    x = _real(x)
+    x = ops.as_real(x)
     peak = largest(x, axes)
     shift = ops.where(ops.less(ops.absolute(peak), math.inf), peak, 0)  # ∞ − ∞ would be NaN
     return log_sum(tosa.EXP(x - shift), axes) + shift

@@ -21,7 +21,8 @@ def _floats(value: Value | None, what: str) -> list[float]:
 def _scaled(dims: Ints, scales: Sequence[float]) -> list[int]:
     require(len(scales) == len(dims), f"{len(scales)} scales do not fit {len(dims)} axes")
     require(
-        all(0 < scale < math.inf for scale in scales), f"the scales must be positive, and are {list(scales)}"
+        all(0 < scale < 2**31 for scale in scales),
+        f"the scales must be positive and below 2³¹, and are {list(scales)}",
     )
     # In float32, 10 × 0.7 is 7, as the exporter meant it; in float64 it falls just short.
     return [int(np.float32(scale) * np.float32(dim)) for scale, dim in zip(scales, dims, strict=True)]
@@ -108,8 +109,7 @@ def upsample_by_operand(x: Value, scales: Value, *, mode: str = "nearest") -> Va
 
 
 def _padded(x: Value, widths: Sequence[tuple[int, int]], mode: str, fill: Value | None) -> Value:
-    modes = ("constant", "reflect", "edge", "wrap")
-    require(mode in modes, f"the mode must be one of {', '.join(modes)}, and is {mode!r}")
+    ops.check_choice("the mode", mode, ("constant", "reflect", "edge", "wrap"))
     if mode != "constant":
         return ops.pad_with(x, widths, mode)
     if fill is None or not fill.size:

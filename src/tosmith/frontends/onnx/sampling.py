@@ -2,7 +2,8 @@
 
 from tosmith import ops
 from tosmith.errors import require
-from tosmith.frontends.context import Context
+from tosmith.frontends.context import Context, static_ints
+from tosmith.frontends.onnx.convolution import checked_kernel
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.onnx.spatial import Ints, channels_first, channels_last, geometry
 from tosmith.ir import Value
@@ -13,17 +14,13 @@ _MODES = {
 }  # fmt: skip
 
 
-def _check_choice(name: str, value: str, *choices: str) -> None:
-    require(value in choices, f"{name} must be one of {', '.join(choices)}, and is {value!r}")
-
-
 @converts("GridSample", since=16)
 def grid_sample(
     x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:
     edges = {"zeros": "zeros", "border": "edge", "reflection": "reflect" if align_corners else "symmetric"}
-    _check_choice("mode", mode, *_MODES)
-    _check_choice("padding_mode", padding_mode, *edges)
+    ops.check_choice("mode", mode, _MODES)
+    ops.check_choice("padding_mode", padding_mode, edges)
     picture, sizes = channels_last(x), x.shape[2:]
     require(
         grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], len(sizes)),
@@ -34,6 +31,24 @@ def grid_sample(
         for at, size in zip(reversed(ops.unstack(ops.as_real(grid), -1)), sizes, strict=True)
     ]
     return channels_first(ops.sample(picture, coordinates, _MODES[mode], edges[padding_mode]))
+
+
+@converts("AffineGrid", since=20)
+def affine_grid(theta: Value, size: Value, *, align_corners: int = 0) -> Value:
+    """ONNX's own body for it loses the batch axis when that is 1."""
+    dims = static_ints(size, "size")
+    axes = len(dims) - 2
+    require(
+        axes in (2, 3) and min(dims) >= 0 and theta.shape == (dims[0], axes, axes + 1),
+        f"theta must be [batch, 2, 3] for 4 sizes or [batch, 3, 4] for 5, and is {theta.type} for {dims}",
+    )
+    wide = ops.reshape(ops.wide_float(theta), (dims[0], *[1] * axes, axes, axes + 1))
+    *slopes, grid = ops.unstack(wide, -1)
+    for k, (slope, count) in enumerate(zip(slopes, reversed(dims[2:]), strict=False)):
+        steps = ops.cast(ops.positions(count), wide.dtype) * 2 + (0 if align_corners else 1)
+        places = ops.divide(steps, max(count - 1 if align_corners else count, 1)) - 1
+        grid = grid + ops.reshape(places, (count, *[1] * (k + 1))) * slope
+    return ops.cast(grid, theta.dtype)
 
 
 @converts("RoiAlign", since=10)
@@ -52,10 +67,10 @@ def roi_align(
 ) -> Value:
     if coordinate_transformation_mode is None:
         coordinate_transformation_mode = "half_pixel" if context.node.version >= 16 else "output_half_pixel"
-    _check_choice(
-        "coordinate_transformation_mode", coordinate_transformation_mode, "half_pixel", "output_half_pixel"
+    ops.check_choice(
+        "coordinate_transformation_mode", coordinate_transformation_mode, ("half_pixel", "output_half_pixel")
     )
-    _check_choice("mode", mode, "avg", "max")
+    ops.check_choice("mode", mode, ("avg", "max"))
     y = ops.roi_align(
         channels_last(x),
         rois,
@@ -93,10 +108,7 @@ def deform_conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    kernel = weight.shape[2:]
-    require(
-        tuple(kernel_shape) in ((), kernel), f"kernel_shape {list(kernel_shape)} does not fit {weight.type}"
-    )
+    kernel = checked_kernel(x, weight, kernel_shape)
     y = ops.deformable_conv(
         channels_last(x),
         channels_last(weight),

@@ -89,6 +89,7 @@ def split(x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int 
     if not (split and split.rank):
         require(sizes[0] > 0, f"split must be positive, and is {sizes[0]}")
         total = x.shape[ops.normalize_axis(axis, x.rank)]
+        ops.check_parts(-(-total // sizes[0]), "slices")
         sizes = [min(sizes[0], total - start) for start in range(0, total, sizes[0])]
     require(min(sizes, default=0) >= 0, f"split must not be negative, and is {sizes}")
     return _sequence(*ops.split(x, axis, sizes))

@@ -16,8 +16,16 @@ class Geometry(TypedDict):
     dilations: Ints
 
 
-def channels_last(x: Value) -> Value:
+def check_channels(x: Value) -> None:
+    require(x.rank >= 2, f"it takes a batch and channels, and has {x.type}")
+
+
+def check_spatial(x: Value) -> None:
     require(x.rank >= 3, f"it takes a batch, channels and at least one spatial axis, and has {x.type}")
+
+
+def channels_last(x: Value) -> Value:
+    check_spatial(x)
     return ops.move_axis(x, 1, -1)
 
 
@@ -32,9 +40,8 @@ def paired(pads: Ints, axes: int) -> list[tuple[int, int]]:
 
 
 def is_same(auto_pad: str) -> bool:
-    choices = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     # Some exporters write an empty string for NOTSET.
-    require(auto_pad in (*choices, ""), f"auto_pad must be one of {', '.join(choices)}, and is {auto_pad!r}")
+    ops.check_choice("auto_pad", auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""))
     return auto_pad.startswith("SAME")
 
 

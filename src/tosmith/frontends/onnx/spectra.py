@@ -9,7 +9,7 @@ from tosmith.errors import require
 from tosmith.frontends.context import static_number
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.onnx.tensors import element_type
-from tosmith.ir import Level, Value, constant
+from tosmith.ir import Value, constant, reserve
 
 
 @converts("DFT")
@@ -80,14 +80,12 @@ def stft(
     require(step > 0, f"frame_step must be positive, and is {step}")
     require(0 < length <= samples, f"a frame must have 1 to {samples} samples, and has {length}")
     count = (samples - length) // step + 1
-    require(
-        4 * count * length <= Level.BYTES, f"{count} frames of {length} samples make a tensor above 2 GiB"
-    )
     # Frames start and end on multiples of `chunk`, so far fewer indices than samples are stored.
     chunk = math.gcd(step, length)
     chunks = ops.reshape(
         ops.narrow(x, 1, 0, samples - samples % chunk), (batch, samples // chunk, chunk * parts)
     )
+    reserve(f"the indices of {count} frames of {length} samples", 8 * count * (length // chunk))
     places = constant(np.arange(count)[:, None] * (step // chunk) + np.arange(length // chunk))
     frames = ops.reshape(ops.gather(chunks, places, 1), (batch, count, length, parts))
     if window:
@@ -114,7 +112,7 @@ def mel_weight_matrix(
         min(count, length, rate) > 0,
         f"the sizes and the rate must be positive, and are {[count, length, rate]}",
     )
-    require(8 * bins * count <= Level.BYTES, f"a matrix of {bins} by {count} is above 2 GiB")
+    reserve(f"a matrix of {bins} by {count}", 8 * bins * count)
     require(
         0 <= hertz[0] <= hertz[1] < bins * rate / (length + 1),
         f"the edges must rise from 0 to half of the sample rate {rate}, and are {hertz}",

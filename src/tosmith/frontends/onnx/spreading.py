@@ -8,9 +8,9 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.onnx.registry import converts
-from tosmith.frontends.onnx.spatial import Ints, explicit_pads
-from tosmith.ir import DType, Level, Value, constant
-from tosmith.ops.windows import Window
+from tosmith.frontends.onnx.spatial import Ints, check_spatial, explicit_pads
+from tosmith.ir import DType, Level, Value, constant, reserve
+from tosmith.ops.windows import Window, whole_windows
 
 
 def _per_axis(name: str, numbers: Ints, axes: int) -> Ints:
@@ -33,7 +33,7 @@ def max_unpool(
     strides: Ints = (),
 ) -> Value:
     """The indices count in the flattened result, also where `output_shape` enlarges it."""
-    require(x.rank >= 3, f"it takes a batch, channels and at least one spatial axis, and has {x.type}")
+    check_spatial(x)
     require(indices.shape == x.shape, f"the indices {indices.type} must have the shape of {x.type}")
     axes = x.rank - 2
     kernel, strides = _per_axis("kernel_shape", kernel_shape, axes), _per_axis("strides", strides, axes)
@@ -67,7 +67,7 @@ def col2im(
     for size, taps, stride, dilation, pad in zip(
         sizes, kernel, strides, dilations, explicit_pads("NOTSET", pads, axes), strict=True
     ):
-        count = (size + sum(pad) - (taps - 1) * dilation - 1) // stride + 1
+        count = whole_windows(size + sum(pad), taps, stride, dilation)
         require(count > 0, f"the blocks {list(kernel)} are larger than the padded image {list(sizes)}")
         windows.append(Window(size, count, taps, stride, dilation, pad[0]))
     counts, taps = [window.count for window in windows], math.prod(kernel)
@@ -94,7 +94,9 @@ def _overlap_added(x: Value, axis: int, window: Window) -> Value:
     taps = taps[np.argsort(window.positions.flat[taps], kind="stable")]
     positions = window.positions.flat[taps]
     turns = np.arange(taps.size) - np.searchsorted(positions, positions)
-    sources = np.full((window.size, turns.max(initial=0) + 1), x.shape[axis], np.int32)
+    most = int(turns.max(initial=0)) + 1
+    reserve(f"the indices for an axis of {window.size} elements", 4 * window.size * most)
+    sources = np.full((window.size, most), x.shape[axis], np.int32)
     sources[positions, turns] = taps
     if sources.size > taps.size:  # the gaps read a zero
         x = ops.pad(x, [(0, int(k == axis)) for k in range(x.rank)])

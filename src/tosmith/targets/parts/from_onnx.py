@@ -9,7 +9,9 @@ from google.protobuf.message import EncodeError
 from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
 from tosmith import files
-from tosmith.errors import ConversionError, FileError, require
+from tosmith.errors import ConversionError, require
+from tosmith.frontends.onnx import external
+from tosmith.frontends.onnx.reader import parse
 from tosmith.frontends.onnx.tensors import declared, text
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import TensorType
@@ -45,10 +47,8 @@ def _splits_quantized_layer(selected: Selected, cuts: Sequence[Cut]) -> bool:
 
 class _File:
     def __init__(self, path: Path, selected: Selected) -> None:
-        try:
-            self.model = onnx.load(path, format="protobuf")
-        except onnx.checker.ValidationError as error:
-            raise FileError(f"cannot read the external data of '{path}': {error}") from None
+        self.model = parse(path)
+        external.embed(self.model, path)
         graph = self.model.graph
         self.selected = selected
         self.nodes = dict(zip(selected.graph.nodes, graph.node, strict=True))

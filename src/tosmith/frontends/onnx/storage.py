@@ -1,0 +1,72 @@
+"""The arrays of a model's stored tensors: dense, sparse or external."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from tosmith.errors import FileError
+from tosmith.frontends.onnx.external import is_external, locate
+from tosmith.frontends.onnx.tensors import described, text, type_name
+from tosmith.frontends.source import SourceTensor
+from tosmith.ir import Array, format_shape, reserve
+
+Stored = TensorProto | SparseTensorProto
+
+
+def _values(tensor: Stored) -> TensorProto:
+    return tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Reads the tensors of one model. `path` is None for a model in memory."""
+
+    path: Path | None
+
+    @property
+    def label(self) -> str:
+        return f"'{self.path}'" if self.path else "the model"
+
+    def lazy(self, tensor: Stored) -> SourceTensor:
+        """The numbers are read when a layer needs them."""
+        declared = described(_values(tensor).data_type, tuple(tensor.dims))
+        return replace(declared, read=partial(self.array, tensor))
+
+    def array(self, tensor: Stored) -> Array:
+        if min(tensor.dims, default=0) < 0:
+            raise self._damaged(tensor, "a dimension is negative")
+        return self._sparse(tensor) if isinstance(tensor, SparseTensorProto) else self._dense(tensor)
+
+    def _damaged(self, tensor: Stored, cause: str) -> FileError:
+        values = _values(tensor)
+        type = f"{type_name(values.data_type)}{format_shape(tuple(tensor.dims))}"
+        return FileError(f"{self.label} is damaged: tensor {text(values.name)!r} is no {type}: {cause}")
+
+    def _dense(self, tensor: TensorProto) -> Array:
+        whole = tensor
+        if is_external(tensor):
+            data = locate(tensor, self.path).read()
+            whole = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
+        try:
+            return numpy_helper.to_array(whole)
+        except (LookupError, TypeError, ValueError):
+            raise self._damaged(tensor, "its data is of another size or type") from None
+
+    def _sparse(self, tensor: SparseTensorProto) -> Array:
+        values, indices, shape = self.array(tensor.values), self.array(tensor.indices), tuple(tensor.dims)
+        what = f"sparse tensor {text(tensor.values.name)!r} of {format_shape(shape)}"
+        reserve(what, math.prod(filter(None, shape)) * values.itemsize, values.nbytes + indices.nbytes)
+        # An index is either one coordinate for each axis, or a place in the flattened tensor.
+        axes = shape if indices.ndim == 2 else (math.prod(shape),)
+        if indices.dtype.kind not in "iu" or indices.size != values.size * len(axes):
+            raise self._damaged(tensor, f"it must have an integer index for each of its {values.size} values")
+        coordinates = indices.reshape(values.size, len(axes))
+        if ((coordinates < 0) | (coordinates >= axes)).any():
+            raise self._damaged(tensor, "an index is outside it")
+        dense = np.zeros(axes or 1, values.dtype)
+        dense[tuple(coordinates.T)] = values.ravel()
+        return dense.reshape(shape)
