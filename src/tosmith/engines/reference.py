@@ -13,7 +13,7 @@ from tosmith.ir import Array, Graph, interpret
 
 
 def build(graph: Graph, settings: Settings, chooser: Chooser) -> Runner:
-    legal = passes.legalize(graph)
+    legal = passes.legalize(graph, checked=True)
 
     def run(arguments: Sequence[Array]) -> list[Array]:
         try:

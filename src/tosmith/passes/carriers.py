@@ -15,11 +15,13 @@ from tosmith.ir import (
     TensorType,
     Value,
     Variable,
+    coming_from,
     constant,
     placeholder,
     tosa,
 )  # fmt: skip
 from tosmith.passes.engine import with_live_witnesses
+from tosmith.passes.overflow import checked_operator
 
 # These keep their values, which must then fit.
 NARROWED = {DType.INT64: DType.INT32, DType.UINT64: DType.INT32, DType.FP64: DType.FP32}
@@ -56,9 +58,9 @@ def saturated(data: Array, dtype: DType) -> Array:
     return np.asarray(np.clip(data, max(dtype.lowest, DType.INT32.lowest), DType.INT32.highest))
 
 
-def carry(graph: Graph) -> Graph:
+def carry(graph: Graph, checked: bool = False) -> Graph:
     """Each node must mean the same on carriers, and only reshapes and control flow may exceed rank 6."""
-    return _Carrying().graph(graph)
+    return _Carrying(checked).graph(graph)
 
 
 def _carrier_type(type: TensorType) -> TensorType:
@@ -81,7 +83,8 @@ def _check_fit(unfit: Array, dtype: DType) -> None:
 
 
 class _Carrying:
-    def __init__(self) -> None:
+    def __init__(self, checked: bool) -> None:
+        self.checked = checked
         self.new: dict[Value, Value] = {}
         # Lowerings pad and mask with a type's lowest or highest value. Saturating that is harmless as long
         # as it is only moved and then ordered, so these are the values that may hold one.
@@ -122,6 +125,9 @@ class _Carrying:
         result = _carrier_type(node.output.type)
         if node.op is tosa.RESHAPE:
             return node.remake(*inputs, shape=result.shape)
+        if self.checked and (op := checked_operator(node)) is not node.op:
+            with coming_from(node.origin):
+                return op.node(inputs, self._attrs(node)).outputs
         if node.op is tosa.CAST and inputs[0].type == result:
             return (inputs[0],)
         return node.remake(*inputs, **self._attrs(node))
@@ -131,7 +137,7 @@ class _Carrying:
         for param in node.op.params:
             value = node.attrs[param.name]
             if param.kind is Kind.GRAPH:
-                attrs[param.name] = carry(value)
+                attrs[param.name] = carry(value, self.checked)
             elif param.kind in (Kind.DTYPE, Kind.RESULT_DTYPE):
                 attrs[param.name] = carrier(value)
             elif param.kind in (Kind.SCALAR, Kind.NUMBER) and (dtype := param.dtype(node)) in _CARRIERS:

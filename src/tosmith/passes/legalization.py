@@ -10,14 +10,20 @@ from tosmith.passes.sizes import SIZE_RULES, has_legal_sizes
 from tosmith.passes.state import with_storable_variables
 from tosmith.passes.widening import TYPE_RULES, is_carried
 
-_INTEGER_NOTE = "int64 is narrowed to int32, TOSA's widest integer: every value must stay within ±2³¹"
+_INTEGER_NOTE = (
+    "int64 is narrowed to int32, TOSA's widest integer: every value must stay within ±2³¹, "
+    "which --engine reference checks as it runs"
+)
 _FLOAT_NOTE = "float64 is narrowed to float32, TOSA's widest float"
 
 
-def legalize(graph: Graph, keep: Collection[Op] = (), notes: list[str] | None = None) -> Graph:
+def legalize(
+    graph: Graph, keep: Collection[Op] = (), notes: list[str] | None = None, checked: bool = False
+) -> Graph:
     """The same function in TOSA's own operators, types and ranks. What is lost is added to `notes`.
 
-    A composite in `keep` stays whole where its operands are float32 of a legal rank.
+    A composite in `keep` stays whole where its operands are float32 of a legal rank. A `checked` graph is
+    only for `interpret`, which then raises where a narrowed integer would wrap.
     """
 
     def stays(node: Node) -> bool:
@@ -42,7 +48,7 @@ def legalize(graph: Graph, keep: Collection[Op] = (), notes: list[str] | None = 
     if notes is not None:
         lost = [_FLOAT_NOTE if dtype.is_float else _INTEGER_NOTE for dtype in NARROWED if dtype in carried]
         notes += [note for note in dict.fromkeys(lost) if note not in notes]
-    return apply_rules(carry(graph), [drop_idle_move, merge_reshapes]) if carried else graph
+    return apply_rules(carry(graph, checked), [drop_idle_move, merge_reshapes]) if carried else graph
 
 
 def _values(graph: Graph) -> Iterator[Value]:
