@@ -1,6 +1,8 @@
 import json
+import os
 
 import pytest
+from support import spirv_shaders
 from support.scenarios import bindings, buffer, dispatch, faults, graph, group, image, tensor
 
 import tosmith
@@ -62,6 +64,17 @@ RESOURCES = [
     ([X, tensor("t", DIMS, dst="x.npy")], "[1].tensor.dst", "would replace"),
     ([Y, tensor("t", DIMS, dst="./y.npy")], "[1].tensor.dst", "also written by resources[0].tensor.dst"),
     ([tensor("t", DIMS, dst="x.npy/t.npy")], "[0].tensor.dst", "not a folder"),
+    ([Y, tensor("t", DIMS, dst="y.npy/t.npy")], "[1].tensor.dst", "resources[0].tensor.dst writes a file"),
+    ([tensor("t", DIMS, dst="y.npy/t.npy"), Y], "[1].tensor.dst", "resources[0].tensor.dst needs a folder"),
+    ([tensor("t", DIMS, dst="new/../new")], "[0].tensor.dst", "it needs a folder"),
+    ([tensor("t", DIMS, dst=f"new/{'t' * 300}.npy")], "[0].tensor.dst", "too long"),
+    ([tensor("t", DIMS, dst="C:\\results\\t.npy")], "[0].tensor.dst", "Windows drive"),
+    ([buffer(f"b{k}", 4, **group()) for k in range(1001)], "[0].buffer", "the limit is 1,000"),
+    (
+        [image("i", 3, 2, border_color="INT_CUSTOM_EXT", custom_border_color=[0, 0, 0, float("inf")])],
+        "[0].image.custom_border_color",
+        "range of float32",
+    ),
     ([graph("x.npy")], "[0].graph.src", "suffix"),
     (
         [buffer("b", 8), {"buffer_barrier": {"uid": "r", "buffer_resource": "b", "size": 9, **ACCESS}}],
@@ -132,14 +145,36 @@ def test_a_shader_that_uses_tensors_is_refused_by_name(tmp_path, x):
     assert "GL_ARM_tensors" in faults(tmp_path, [shader, X], [command])["resources[0].shader.src"]
 
 
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "x.npy")
+    assert "a device or a pipe" in faults(tmp_path, [X])["resources[0].tensor.src"]
+
+
+@pytest.mark.parametrize(
+    ("more", "groups", "where", "words"),
+    [
+        ({}, [65535] * 3, "commands[0].dispatch_compute", "65,535 × 65,535 × 65,535 workgroups"),
+        ({"include_dirs": ["a\0"]}, [1], "resources[0].shader.include_dirs[0]", "not a file's path"),
+    ],
+)
+def test_a_shader_is_checked_without_a_device(tmp_path, monkeypatch, more, groups, where, words):
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "s.spv").write_bytes(spirv_shaders.shader([], []))
+    shader = {"shader": {"uid": "s", "type": "SPIR-V", "src": "s.spv", **more}}
+    command = {"dispatch_compute": {"shader_ref": "s", "rangeND": groups, "bindings": []}}
+    assert words in faults(tmp_path, [shader], [command])[where]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         (b'{"resources": [],\n "commands": [,]}', "line 2 column 15"),
         (b"[]", "holds a list"),
         (b"\xff\xfe{\0}\0", "UTF-8"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "too deeply"),
         (b'{"commands": [], "commands": [1]}', "two values"),
+        (rb'{"resources": "data\input.npy"}', "write a backslash"),
+        (json.dumps({"resources": [0] * 10_001}).encode(), "10,001 resources"),
         (b" " * (2**24 + 1), "16 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -134,6 +134,20 @@ def test_a_bom_crlf_and_another_working_folder_change_nothing(tmp_path, x, monke
     np.testing.assert_array_equal(np.load("new/results/y.npy"), 2 * x + 1)
 
 
+def test_backslashes_and_upper_case_suffixes_change_nothing(tmp_path, x):
+    (tmp_path / "in").mkdir()
+    for name in ("doubler.vgf", "x.dds"):
+        (tmp_path / name).rename(tmp_path / "in" / name.upper())
+    resources = [
+        graph("in\\DOUBLER.VGF"),
+        image("i", 3, 2, src=".\\in\\X.DDS", **group()),
+        tensor("x", DIMS, **group()),
+        tensor("y", DIMS, dst="out\\Y.NPY"),
+    ]
+    run(tmp_path, resources, [dispatch("x", "y")])
+    np.testing.assert_array_equal(np.load(tmp_path / "out" / "Y.NPY"), 2 * x + 1)
+
+
 @pytest.mark.parametrize("stored", [np.asfortranarray, lambda x: x.astype(">f4")])
 def test_a_file_in_another_order_gives_the_same_values(tmp_path, x, stored):
     np.save(tmp_path / "x.npy", stored(x))

@@ -1,5 +1,6 @@
 """Lays resources over one another, by `memory_group` or `alias_target`, and checks that they fit."""
 
+import heapq
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -8,6 +9,8 @@ from tosmith.scenario import schema
 from tosmith.scenario.document import Document
 from tosmith.scenario.faults import Faults
 from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
+
+_MOST_ALIASES = 1000
 
 
 def share_memory(document: Document, storages: Mapping[str, Storage]) -> None:
@@ -21,20 +24,23 @@ def share_memory(document: Document, storages: Mapping[str, Storage]) -> None:
     for resource in resources:
         if isinstance(resource, schema.Tensor) and resource.alias_target:
             _follow_alias_target(resource, resource.alias_target, document, storages)
-    for memory in {storage.memory: None for storage in storages.values()}:
-        if len(memory.members) > 1:
-            _check_group(memory.members, document)
+    for members in _groups(storages):
+        _check_group(members, document.faults)
+    for first, *others in _memories(storages):
+        if len(others) >= _MOST_ALIASES:
+            reason = f"{len(others) + 1:,} resources share its memory, and the limit is {_MOST_ALIASES:,}"
+            document.faults.add(first.where, reason)
 
 
 def check_filled(storages: Mapping[str, Storage], faults: Faults) -> None:
     """A group is as large as its members need, so an overrun shows as bytes that nothing loads or writes."""
-    for memory in {storage.memory: None for storage in storages.values()}:
-        loaded = [member for member in memory.members if member.is_loaded]
+    for members in _groups(storages):
+        loaded = [member for member in members if member.is_loaded]
         if not loaded:
-            _check_heights(memory.members, faults)
+            _check_heights(members, faults)
             continue
-        filled = sorted((m.offset, m.end) for m in memory.members if m.is_loaded or m.is_written)
-        for member in memory.members:
+        filled = sorted((m.offset, m.end) for m in members if m.is_loaded or m.is_written)
+        for member in members:
             reached = member.offset
             for start, end in filled:
                 reached = max(reached, end) if start <= reached else reached
@@ -46,22 +52,29 @@ def check_filled(storages: Mapping[str, Storage], faults: Faults) -> None:
                 )
 
 
+def _memories(storages: Mapping[str, Storage]) -> list[list[Storage]]:
+    return [memory.members for memory in dict.fromkeys(storage.memory for storage in storages.values())]
+
+
+def _groups(storages: Mapping[str, Storage]) -> list[list[Storage]]:
+    """The members of each shared memory. One that is past the limit is a fault already."""
+    return [members for members in _memories(storages) if 1 < len(members) <= _MOST_ALIASES]
+
+
 def _check_heights(members: list[Storage], faults: Faults) -> None:
     """A result that is taller than the image that shows it would be cropped without a word."""
-    for tensor in members:
-        others = [member for member in members if member is not tensor]
-        last = max(others, key=lambda member: member.end, default=None)
-        if (
-            isinstance(tensor, TensorStorage)
-            and isinstance(last, ImageStorage)
-            and tensor.offset < last.end < tensor.end
-            and tensor.shape[-2:-1] == (last.width,)
-        ):
-            faults.add(
-                f"{tensor.where}.memory_group",
-                f"{tensor.uid!r} overruns its memory: it covers bytes {_span(tensor)}, "
-                f"and {last.uid!r}, {last}, holds bytes {_span(last)}",
-            )
+    tensor, image = heapq.nlargest(2, members, key=lambda member: member.end)
+    if (
+        isinstance(tensor, TensorStorage)
+        and isinstance(image, ImageStorage)
+        and tensor.offset < image.end < tensor.end
+        and tensor.shape[-2:-1] == (image.width,)
+    ):
+        faults.add(
+            f"{tensor.where}.memory_group",
+            f"{tensor.uid!r} overruns its memory: it covers bytes {_span(tensor)}, "
+            f"and {image.uid!r}, {image}, holds bytes {_span(image)}",
+        )
 
 
 def _span(storage: Storage) -> str:
@@ -90,8 +103,7 @@ def _follow_alias_target(
         storage.join(owner)
 
 
-def _check_group(members: list[Storage], document: Document) -> None:
-    faults = document.faults
+def _check_group(members: list[Storage], faults: Faults) -> None:
     images = [member for member in members if isinstance(member, ImageStorage)]
     tensors = [member for member in members if isinstance(member, TensorStorage)]
     for image in images:

@@ -1,11 +1,12 @@
 """Reads a resource's `src` and writes its `dst`, in the forms that Arm's runner uses."""
 
-import os
+import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tosmith import npy
+from tosmith import files, npy
 from tosmith.errors import Caution, FileError
 from tosmith.images import conversion, textures
 from tosmith.images.formats import PixelFormat
@@ -64,23 +65,7 @@ def swap_hint(given: Shape, wanted: Shape) -> str:
     return ""
 
 
-def check_destination(storage: Storage | None, path: Path, sources: list[Path]) -> None:
-    """Folders that are missing will be made."""
-    if isinstance(storage, ImageStorage):
-        textures.check_writable(path, storage.format)
-    elif storage:
-        _refuse_image_file(path)
-    if os.path.exists(path):
-        if not path.is_file():
-            raise FileError(f"cannot write '{path}': it is a folder or a device")
-        if source := next((source for source in sources if path.samefile(source)), None):
-            raise FileError(f"cannot write '{path}': it would replace '{source}', which the scenario reads")
-    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise FileError(f"cannot write '{path}': '{folder}' is not a folder that may be written to")
-
-
-def make_folder(path: Path) -> None:
+def _make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -89,7 +74,7 @@ def make_folder(path: Path) -> None:
 
 def save(storage: Storage, path: Path) -> list[str]:
     """Of an image, only the first level is written. Returns what was done to make a picture of it."""
-    make_folder(path.parent)
+    _make_folder(path.parent)
     if isinstance(storage, ImageStorage):
         steps = textures.write_texture(path, textures.Texture(storage.format, (storage.array[0],)))
         return _about(path, steps)
@@ -100,11 +85,16 @@ def save(storage: Storage, path: Path) -> list[str]:
     return []
 
 
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    _make_folder(path.parent)
+    files.write_bytes(path, (json.dumps(content, indent=4, sort_keys=True) + "\n").encode())
+
+
 def _about(path: Path, steps: list[str]) -> list[str]:
     return [f"'{path}': {', '.join(steps)}"] if steps else []
 
 
-def _refuse_image_file(path: Path) -> None:
+def refuse_image_file(path: Path) -> None:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         raise FileError(
             f"'{path}' is a picture's file, and only an image takes one; use .npy, or alias an image, "
@@ -113,7 +103,7 @@ def _refuse_image_file(path: Path) -> None:
 
 
 def _read_array(path: Path) -> Array:
-    _refuse_image_file(path)
+    refuse_image_file(path)
     array = npy.read_npy(path)
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 

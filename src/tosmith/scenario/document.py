@@ -16,8 +16,11 @@ from tosmith.scenario.faults import Faults, suggestion
 R = TypeVar("R", bound=schema.Resource)
 
 _LARGEST_FILE = 2**24
+_MOST_RESOURCES = 10_000
+_BACKSLASHES = "in JSON, write a backslash as \\\\ or use /"
 _PLACEHOLDER = re.compile(r"TEMPLATE_PATH_[A-Z_]+_\d+")
 _NOT_IN_PATHS = re.compile(r"[\x00-\x1f\ud800-\udfff]")
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _KINDS = {kind: name for name, kind in schema.RESOURCES.items()}
 
 
@@ -76,6 +79,8 @@ class Document:
         path = located(name, self.path.parent)
         if not os.path.exists(path):
             raise FileError(f"there is no file '{path}'; paths are relative to the scenario file")
+        if not (path.is_file() or path.is_dir()):
+            raise FileError(f"cannot read '{path}': it is a device or a pipe, and must be a file")
         self.sources.append(path)
         return path
 
@@ -118,7 +123,9 @@ def located(name: str, folder: Path) -> Path:
     if not name:
         raise InputError("it is empty, and must be a file's path")
     if _NOT_IN_PATHS.search(name):
-        raise InputError(f"{name!r} is not a file's path; in JSON, write a backslash as \\\\ or use /")
+        raise InputError(f"{name!r} is not a file's path; {_BACKSLASHES}")
+    if _DRIVE.match(name) and not Path(name).drive:
+        raise InputError(f"'{name}' is on a Windows drive; give a path from the scenario's folder")
     return folder / name.replace("\\", "/")  # a scenario from Windows means the same everywhere
 
 
@@ -127,12 +134,19 @@ def _parse(path: Path) -> dict[str, Any]:
         raise FileError(f"'{path}' has {size:,} bytes, and the limit for a scenario is 16 MiB")
     try:
         content = json.loads(files.read_bytes(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"cannot read '{path}' as a scenario, which is JSON in UTF-8: {error}") from None
+    except RecursionError:
+        raise FileError(f"'{path}' nests its lists and objects too deeply to be a scenario") from None
+    except ValueError as error:
+        hint = f"; {_BACKSLASHES}" if "escape" in str(error) else ""
+        raise FileError(
+            f"cannot read '{path}' as a scenario, which is JSON in UTF-8: {error}{hint}"
+        ) from None
     if not isinstance(content, dict):
         raise FileError(
             f"'{path}' must hold an object with resources and commands, and holds {shown(content)}"
         )
+    if isinstance(resources := content.get("resources"), list) and len(resources) > _MOST_RESOURCES:
+        raise FileError(f"'{path}' has {len(resources):,} resources, and the limit is {_MOST_RESOURCES:,}")
     return content
 
 

@@ -76,12 +76,11 @@ class OpenGraph:
     def _warn_of_signs(self, bound: dict[Port, Storage]) -> None:
         """A score of 200 that is saved as −56 would lose an argmax."""
         context = self._context
-        saved = {resource.uid for resource in context.document.all(schema.Tensor) if resource.dst}
         signed = {
             port: storage
             for port, storage in bound.items()
-            if port.is_output and storage.uid in saved and isinstance(storage, TensorStorage)
-            if storage.format.kind == "SINT"
+            if port.is_output and isinstance(storage, TensorStorage) and storage.format.kind == "SINT"
+            if getattr(context.document.resources[storage.uid], "dst", None)
         }
         if not signed:
             return

@@ -7,7 +7,8 @@ from pathlib import Path
 from tosmith.scenario import aliasing, contents, dataflow, schema
 from tosmith.scenario.barriers import check_barriers
 from tosmith.scenario.context import Context
-from tosmith.scenario.document import Document, located
+from tosmith.scenario.destinations import plan_destinations
+from tosmith.scenario.document import Document
 from tosmith.scenario.faults import Faults
 from tosmith.scenario.graphs import OpenGraph
 from tosmith.scenario.shaders import plan_compute
@@ -45,7 +46,7 @@ def plan(path: Path, output: Path, dumps: Mapping[str, Path]) -> Plan:
             if isinstance(step, ShaderStep):
                 with faults.at(step.where):
                     step.check()
-    destinations = _destinations(context, output, dumps)
+    destinations = plan_destinations(context, output, dumps)
     faults.raise_any(path)
     for uid, storage in context.storages.items():
         if storage.is_loaded:
@@ -77,25 +78,3 @@ def _fits_the_limit(storages: list[Storage], faults: Faults) -> bool:
             f"{largest.uid!r} alone ends at byte {largest.end:,}",
         )
     return total <= MOST_BYTES
-
-
-def _destinations(context: Context, output: Path, dumps: Mapping[str, Path]) -> dict[Path, Storage]:
-    destinations: dict[Path, Storage] = {}
-    writers: dict[Path, str] = {}
-
-    def claim(path: Path, storage: Storage | None, where: str) -> None:
-        contents.check_destination(storage, path, context.document.sources)
-        if (writer := writers.setdefault(path.resolve(), where)) != where:
-            context.faults.add(where, f"'{path}' is also written by {writer}")
-
-    for resource in context.document.all(schema.Stored):
-        if resource.dst is not None:
-            with context.faults.at(where := f"{resource.where}.dst"):
-                path, storage = located(resource.dst, output), context.storages.get(resource.uid)
-                claim(path, storage, where)
-                if storage:
-                    destinations[path] = storage
-    for flag, dump in dumps.items():
-        with context.faults.at(flag):
-            claim(dump, None, flag)
-    return destinations

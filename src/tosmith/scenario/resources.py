@@ -1,5 +1,7 @@
 """From a scenario's tensors, images and buffers to their storage."""
 
+import numpy as np
+
 from tosmith.errors import InputError
 from tosmith.images.formats import pixel_format
 from tosmith.images.texture import LONGEST_SIDE, mip_sizes
@@ -15,6 +17,8 @@ from tosmith.scenario.storage import (
     TensorStorage,
     tensor_format,
 )
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def describe(document: Document) -> dict[str, Storage]:
@@ -69,6 +73,8 @@ def _image(image: schema.Image, faults: Faults) -> ImageStorage | None:
     if image.custom_border_color and "CUSTOM" not in image.border_color:
         reason = f"it needs a border_color of FLOAT_CUSTOM_EXT or INT_CUSTOM_EXT, not {image.border_color}"
         faults.add(f"{image.where}.custom_border_color", reason)
+    if not all(abs(value) <= _LARGEST_FLOAT32 for value in image.custom_border_color or ()):
+        faults.add(f"{image.where}.custom_border_color", "each number must be within the range of float32")
     if len(faults) > earlier_faults:
         return None
     sampler = {

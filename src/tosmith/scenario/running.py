@@ -1,15 +1,13 @@
 """Runs a scenario."""
 
-import json
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from tosmith import engines, files
+from tosmith import engines
 from tosmith.errors import Caution, InputError, TosmithError, TosmithWarning
 from tosmith.scenario import contents, report
 from tosmith.scenario.planning import plan
@@ -68,15 +66,10 @@ def run(
             notes += contents.save(storage, destination)
             outputs[storage.uid] = destination
     if profiling_dump_path:
-        write_json(Path(profiling_dump_path), report.profile(timings, sizes, repeat))
+        contents.write_json(Path(profiling_dump_path), report.profile(timings, sizes, repeat))
     if perf_counters_dump_path:
-        write_json(Path(perf_counters_dump_path), report.counters(phases))
+        contents.write_json(Path(perf_counters_dump_path), report.counters(phases))
     return Report(outputs, tuple(timings), tuple(notes))
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    contents.make_folder(path.parent)
-    files.write_bytes(path, (json.dumps(content, indent=4, sort_keys=True) + "\n").encode())
 
 
 def _prepare(step: Step, runtime: Runtime) -> Callable[[], None]:

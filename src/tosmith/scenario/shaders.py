@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosmith.scenario import schema
 from tosmith.scenario.context import Context
+from tosmith.scenario.document import located
 from tosmith.scenario.steps import ShaderStep, Slot
 from tosmith.scenario.storage import ImageStorage
 
@@ -49,7 +51,7 @@ def compile_resource(
         key = (resource.uid, *values.items())
         if key not in context.shaders:
             context.shaders[key] = None
-            folders = tuple(context.document.path.parent / folder for folder in resource.include_dirs)
+            folders = _include_dirs(resource, context)
             shader = vulkan.Shader(
                 path, resource.type, resource.entry, resource.build_options, folders, values
             )
@@ -57,6 +59,14 @@ def compile_resource(
                 context.shaders[key] = compile_runnable(shader)
         return context.shaders[key]
     return None
+
+
+def _include_dirs(resource: schema.Shader, context: Context) -> tuple[Path, ...]:
+    folders = []
+    for k, name in enumerate(resource.include_dirs):
+        with context.faults.at(f"{resource.where}.include_dirs[{k}]"):
+            folders.append(located(name or ".", context.document.path.parent))
+    return tuple(folders)
 
 
 def compile_runnable(shader: vulkan.Shader) -> vulkan.CompiledShader:

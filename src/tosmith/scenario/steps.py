@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+from tosmith.errors import InputError
 from tosmith.model import Model, Session
 from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
 
 if TYPE_CHECKING:
     from tosmith.scenario import vulkan
+
+_MOST_WORKGROUPS = 2**30
 
 
 class Runtime(ExitStack):
@@ -104,6 +108,11 @@ class ShaderStep:
     def check(self) -> None:
         from tosmith.scenario import vulkan
 
+        if math.prod(self.groups) > _MOST_WORKGROUPS:
+            raise InputError(
+                f"it starts {' × '.join(f'{count:,}' for count in self.groups)} workgroups, and the limit "
+                f"is {_MOST_WORKGROUPS:,}; a range counts workgroups, not invocations"
+            )
         vulkan.check_dispatch(self.shader, [slot.binding() for slot in self.slots], self.push_constants)
 
     def prepare(self, runtime: Runtime) -> Callable[[], None]:

@@ -9,12 +9,13 @@ from typing import Any
 from tosmith.data import check_destination
 from tosmith.errors import InputError
 from tosmith.formats.vgf.package import ModuleKind, Package
+from tosmith.frontends.flags import flag
 from tosmith.images import textures
 from tosmith.images.formats import FORMATS, PixelFormat
 from tosmith.scenario import contents
+from tosmith.scenario.destinations import Destinations
 from tosmith.scenario.graphs import LANGUAGES
 from tosmith.scenario.ports import Port, Source, open_graph, picture_size, ports_of, sources_of
-from tosmith.scenario.running import write_json
 from tosmith.scenario.storage import ImageStorage, Storage, TensorStorage
 
 Json = dict[str, Any]
@@ -76,7 +77,7 @@ def template(
     scenario = {"commands": commands, "resources": [r for kind in _ORDER for r in resources if kind in r]}
     if path:
         check_destination(Path(path), [model, *given.values()])
-        write_json(Path(path), scenario)
+        contents.write_json(Path(path), scenario)
     return scenario
 
 
@@ -108,16 +109,16 @@ def _split(file: Any, names: list[str]) -> tuple[str | None, Any]:
 
 
 def _check_files(model: Path, given: Mapping[Port, Path], holders: Mapping[Port, Storage]) -> None:
-    """Inputs come first in `given`."""
-    read = [model]
+    inputs = {port: file for port, file in given.items() if not port.is_output}
+    for port, file in inputs.items():
+        contents.read_contents(holders[port], file, [])
+    destinations = Destinations([model, *inputs.values()])
     for port, file in given.items():
-        if not port.is_output:
-            contents.read_contents(holders[port], file, [])
-            read.append(file)
-        elif file.suffix.lower() == ".json":
-            raise InputError(f"--output names a result, such as output.npy; for the scenario, use -o {file}")
-        else:
-            contents.check_destination(holders[port], file, read)
+        if port.is_output and file.suffix.lower() == ".json":
+            meant = flag("-o", str(file))
+            raise InputError(f"--output names a result, such as output.npy; for the scenario, use {meant}")
+        if port.is_output:
+            destinations.claim(file, holders[port], str(port))
 
 
 def _resources(port: Port, holder: Storage, role: str, k: int, file: str | None) -> list[Json]:

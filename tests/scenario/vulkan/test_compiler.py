@@ -11,9 +11,9 @@ STORE = "layout(binding = 0) buffer Out { int o; }; void main() { o = VALUE; }"
 
 def test_shaders_that_are_not_run_are_recognized_without_a_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    (tmp_path / "a.frag").write_text("void main() {}")
+    (tmp_path / "a.FRAG").write_text("void main() {}")
     with pytest.raises(InputError, match="is a fragment shader"):
-        check_dispatch(compile_shader(Shader(tmp_path / "a.frag")), [])
+        check_dispatch(compile_shader(Shader(tmp_path / "a.FRAG")), [])
     with pytest.raises(InputError, match="GL_ARM_tensors"):
         check_dispatch(compile_shader(Shader("#version 460\n#extension GL_ARM_tensors : enable\n")), [])
 
@@ -27,6 +27,15 @@ def test_a_missing_compiler_is_named(monkeypatch):
 def test_only_defines_are_build_options():
     with pytest.raises(InputError, match="not '-O2'"):
         compile_shader(Shader("", build_options="-DA=1 -O2"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"build_options": "-DA=\0"}, {"build_options": "-DA\n-o"}, {"entry": "main\0"}, {"entry": "-o"}],
+)
+def test_nothing_else_reaches_the_compilers_command_line(settings):
+    with pytest.raises(InputError, match="must be"):
+        compile_shader(Shader("", "HLSL", **settings))
 
 
 def test_text_is_not_taken_for_spirv():
@@ -72,6 +81,19 @@ class TestWithCompiler:
     def test_glsl_without_a_version_is_4_60(self, each_compiler):
         text = "layout(local_size_x = __VERSION__) in; void main() {}"
         assert compile_shader(Shader(text)).interface.local_size == (460, 1, 1)
+
+    def test_a_build_option_is_not_given_to_a_shell(self, glsl, tmp_path, each_compiler):
+        options = f"-DA=$(touch${{IFS}}{tmp_path}/made) -DB=;>{tmp_path}/made -DSIZE=(1<<2)"
+        assert glsl("layout(local_size_x = SIZE) in; void main() {}", build_options=options).spirv
+        assert not (tmp_path / "made").exists()
+
+    def test_a_file_that_includes_itself_meets_the_limit(self, glsl, tmp_path, monkeypatch):
+        monkeypatch.setattr(tools, "_MOST_SECONDS", 1)
+        (tmp_path / "a.h").write_text('#include "a.h"\n')
+        with pytest.raises(ExecutionError, match="includes itself"):
+            glsl(
+                '#extension GL_GOOGLE_include_directive : require\n#include "a.h"\n', include_dirs=(tmp_path,)
+            )
 
     def test_a_changed_include_is_compiled_again(self, glsl, tmp_path, each_compiler):
         body = f'#extension GL_GOOGLE_include_directive : require\n#include "value.h"\n{STORE}'

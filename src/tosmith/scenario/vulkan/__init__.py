@@ -3,7 +3,7 @@
 Only opening a `Device` needs the `vulkan` extra and a driver, so a scenario can be checked without them:
 
     compiled = compile_shader(Shader(Path("add.comp")))
-    check_dispatch, check_runnable(compiled, bindings, push_constants)
+    check_dispatch(compiled, bindings, push_constants)
     with Device() as device:
         device.dispatch(compiled, bindings, (groups, 1, 1), push_constants)
 """

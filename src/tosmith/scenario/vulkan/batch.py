@@ -1,7 +1,7 @@
 """One submission: its command buffer, and device copies of host memory that last as long."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tosmith.errors import ExecutionError
 from tosmith.scenario.vulkan.context import Context
 
-_FOR_EVER = 2**64 - 1
+_WAIT_NS = 100_000_000  # Python sees Ctrl-C only between waits
 
 
 class Batch:
@@ -82,9 +82,22 @@ class Batch:
         self.barrier()
         vk.vkEndCommandBuffer(self.commands)
         fence = self.create("Fence")
-        vk.vkQueueSubmit(context.queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self.commands])], fence)
-        vk.vkWaitForFences(context.device, 1, [fence], vk.VK_TRUE, _FOR_EVER)
+        try:
+            vk.vkQueueSubmit(context.queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self.commands])], fence)
+            self._wait_for(fence)
+        except KeyboardInterrupt:
+            # Vulkan cannot cancel work, and destroying what it uses would crash or wait for it.
+            self.lifetime.pop_all()
+            context.lifetime.pop_all()
+            raise
         # An image has a copy of its own even where it aliases, and must not undo what another binding wrote.
         changes = [mapped != host for host, mapped in self._results]
         for (host, mapped), changed in zip(self._results, changes, strict=True):
             np.copyto(host, mapped, where=changed)
+
+    def _wait_for(self, fence: Any) -> None:
+        vk = self.context.vk
+        while True:
+            with suppress(vk.VkTimeout):
+                vk.vkWaitForFences(self.context.device, 1, [fence], vk.VK_TRUE, _WAIT_NS)
+                return

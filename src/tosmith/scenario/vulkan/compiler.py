@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tosmith import files
-from tosmith.errors import ConversionError, FileError, InputError, TosmithWarning
+from tosmith.errors import ConversionError, FileError, InputError, TosmithWarning, require
 from tosmith.formats.spirv.numbering import Code, Decoration
 from tosmith.scenario.vulkan import tools
 from tosmith.scenario.vulkan.module import Instruction, Module
@@ -50,7 +50,7 @@ def compile_shader(shader: Shader) -> CompiledShader:
         spirv = content.encode() if isinstance(content, str) else content
     else:
         text = content if isinstance(content, str) else _decode(content, shader.language, name)
-        stage = _STAGE_SUFFIXES.get(source.suffix if isinstance(source, Path) else "", "compute")
+        stage = _STAGE_SUFFIXES.get(source.suffix.lower() if isinstance(source, Path) else "", "compute")
         uses_tensors = bool(_TENSOR_EXTENSION.search(text))  # most compilers do not know the extension
         if uses_tensors or stage != "compute":
             return CompiledShader(name, b"", shader.entry, Interface(stage, uses_tensors))
@@ -64,8 +64,8 @@ def compile_shader(shader: Shader) -> CompiledShader:
             tools.validate(spirv)
     except InputError as error:
         raise InputError(f"shader '{name}': {error}") from None
-    except (ConversionError, ValueError, LookupError, RecursionError) as error:
-        reason = "its definitions are incomplete" if isinstance(error, LookupError) else error
+    except (ConversionError, LookupError, ValueError) as error:
+        reason = error if isinstance(error, ConversionError) else "a definition or an operand is missing"
         raise FileError(f"shader '{name}' is not valid SPIR-V: {reason}") from None
     return CompiledShader(name, spirv, shader.entry, interface)
 
@@ -84,10 +84,12 @@ def _job(shader: Shader, text: str, name: str) -> tools.Job:
         raise InputError(f"shader '{name}': its type must be GLSL, HLSL or SPIR-V, not '{shader.language}'")
     defines = shader.build_options.split()
     for option in defines:
-        if not re.fullmatch(r"[-+]D[A-Za-z_].*", option):
+        if not (re.fullmatch(r"[-+]D[A-Za-z_].*", option) and option.isprintable()):
             raise InputError(
-                f"shader '{name}': a build option must be -DNAME or -DNAME=VALUE, not '{option}'"
+                f"shader '{name}': a build option must be -DNAME or -DNAME=VALUE, not {option!r}"
             )
+    if shader.language == "HLSL" and not re.fullmatch(r"\w+", shader.entry):
+        raise InputError(f"shader '{name}': its entry must be a function's name, not {shader.entry!r}")
     if shader.language == "HLSL" and _PLAIN_PUSH_CONSTANT.search(text):
         raise InputError(
             f"shader '{name}': glslang would take its push constants for a uniform buffer; "
@@ -124,6 +126,7 @@ def _specialize(module: Module, constants: Mapping[int, float], name: str) -> No
 
 def _words(scalar_type: Instruction, value: float, number: int) -> list[int]:
     bits = scalar_type.operands[1]
+    require(bits in (8, 16, 32, 64), f"specialization constant {number} has {bits} bits")
     if scalar_type.opcode == Code.TYPE_FLOAT:
         try:
             packed = struct.pack(_FLOAT_CODES[bits], value).ljust(4, b"\0")

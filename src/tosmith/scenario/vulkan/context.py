@@ -67,7 +67,7 @@ class Context:
     """The instance and the device live until `lifetime` is closed."""
 
     def __init__(self, vk: Any, lifetime: ExitStack) -> None:
-        self.vk = vk
+        self.vk, self.lifetime = vk, lifetime
         try:
             application = vk.VkApplicationInfo(
                 pApplicationName="tosmith", apiVersion=vk.VK_MAKE_VERSION(1, 3, 0)

@@ -28,9 +28,11 @@ class Device:
 
     def __init__(self) -> None:
         self._vk = load_vulkan()
-        with self._explained("cannot open a Vulkan device"), ExitStack() as lifetime:
-            self._open: Context | None = Context(self._vk, lifetime)
-            self._lifetime = lifetime.pop_all()
+        self._lifetime = ExitStack()
+        with self._explained("cannot open a Vulkan device"), ExitStack() as on_failure:
+            on_failure.enter_context(self._lifetime)
+            self._open: Context | None = Context(self._vk, self._lifetime)
+            on_failure.pop_all()
         self._pipelines: dict[tuple[bytes, str], Pipeline] = {}
         self.name = self._context.name
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosmith.errors import require
 from tosmith.formats.spirv import binary
 from tosmith.formats.spirv.numbering import Code
 
@@ -19,7 +20,7 @@ class Instruction:
 
 
 class Module:
-    """Raises ConversionError, ValueError or LookupError for what is not laid out as SPIR-V."""
+    """Raises ConversionError for what is not SPIR-V, and LookupError where something is missing."""
 
     def __init__(self, data: bytes) -> None:
         self.instructions = [
@@ -53,8 +54,7 @@ class Module:
                 self.definitions[operands[0]] = instruction
             elif Code.CONSTANT_TRUE <= opcode <= Code.SPEC_CONSTANT_OP or opcode == Code.VARIABLE:
                 self.definitions[operands[1]] = instruction
-        if body is not None:
-            raise ValueError("its last function is cut short")
+        require(body is None, "its last function is cut short")
 
     @property
     def version(self) -> tuple[int, int]:
@@ -62,6 +62,11 @@ class Module:
 
     def find(self, opcode: Code) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.opcode == opcode]
+
+    def number(self, constant: int) -> int:
+        """An expression of specialization constants is left to the driver, and counts as 1."""
+        definition = self.definitions[constant]
+        return definition.operands[2] if definition.opcode in (Code.CONSTANT, Code.SPEC_CONSTANT) else 1
 
     def to_bytes(self) -> bytes:
         words = []

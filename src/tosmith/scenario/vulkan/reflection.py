@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tosmith.errors import InputError
+from tosmith.errors import ConversionError, InputError, require
 from tosmith.formats.spirv.numbering import Code, Decoration
 from tosmith.scenario.vulkan.module import Instruction, Module
+from tosmith.scenario.vulkan.sizes import Sizes
 
 Kind = Literal["storage buffer", "uniform buffer", "storage image", "sampled image", "other"]
 
@@ -65,25 +66,26 @@ def reflect(module: Module, entry: str) -> Interface:
     capabilities = frozenset(found.operands[0] for found in module.find(Code.CAPABILITY))
     if _TENSORS_CAPABILITY in capabilities:
         return Interface("compute", uses_tensors=True)
-    if not module.find(Code.MEMORY_MODEL):
-        raise ValueError("it has no memory model")
+    require(module.find(Code.MEMORY_MODEL), "it has no memory model")
     entries = {found.text(2): found.operands for found in module.find(Code.ENTRY_POINT)}
     if entry not in entries:
-        raise InputError(f"it has no entry point '{entry}'; it has {', '.join(map(repr, entries)) or 'none'}")
+        raise InputError(f"it has no entry point {entry!r}; it has {', '.join(map(repr, entries)) or 'none'}")
     model, function = entries[entry][:2]
     stage = _STAGES.get(model, "graphics")
     if stage != "compute":
         return Interface(stage, uses_tensors=False)
 
-    bindings = []
+    local_size = _local_size(module, function)
+    require(len(local_size) == 3, f"its workgroup size has {len(local_size)} numbers, and must have 3")
+    bindings, sizes = [], Sizes(module)
     push_constants_size = shared_bytes = 0
     for variable in _variables_used(module, function):
         pointer, identity, storage = variable.operands[:3]
         pointee = module.definitions[pointer].operands[2]
         if storage == _PUSH_CONSTANT:
-            push_constants_size = _size(module, pointee, {})
+            push_constants_size = sizes.of(pointee)
         elif storage == _WORKGROUP:
-            shared_bytes += _size(module, pointee, {})
+            shared_bytes += sizes.of(pointee)
         elif Decoration.BINDING in module.decorations[identity]:
             bindings.append(_declaration(module, identity, pointee, storage))
     return Interface(
@@ -91,7 +93,7 @@ def reflect(module: Module, entry: str) -> Interface:
         uses_tensors=False,
         bindings=tuple(sorted(bindings, key=lambda declared: (declared.set, declared.id))),
         push_constants_size=push_constants_size,
-        local_size=_local_size(module, function),
+        local_size=local_size,
         shared_bytes=shared_bytes,
         capabilities=capabilities,
         version=module.version,
@@ -138,48 +140,13 @@ def _declaration(module: Module, variable: int, type_id: int, storage: int) -> D
     )
 
 
-def _number(module: Module, constant: int) -> int:
-    """An expression of specialization constants is left to the driver, and counts as 1."""
-    definition = module.definitions[constant]
-    return definition.operands[2] if definition.opcode in (Code.CONSTANT, Code.SPEC_CONSTANT) else 1
-
-
 def _local_size(module: Module, function: int) -> tuple[int, ...]:
     for identity, decorations in module.decorations.items():
         if decorations.get(Decoration.BUILT_IN) == _WORKGROUP_SIZE:
-            return tuple(_number(module, part) for part in module.definitions[identity].operands[2:])
+            return tuple(module.number(part) for part in module.definitions[identity].operands[2:])
     for mode in module.find(Code.EXECUTION_MODE) + module.find(Code.EXECUTION_MODE_ID):
         if mode.operands[:2] == [function, _LOCAL_SIZE]:
             return tuple(mode.operands[2:])
         if mode.operands[:2] == [function, _LOCAL_SIZE_ID]:
-            return tuple(_number(module, part) for part in mode.operands[2:])
-    raise ValueError("its entry point has no workgroup size")
-
-
-def _size(module: Module, type_id: int, layout: dict[int, int]) -> int:
-    """The bytes up to a value's last one. `layout` has the decorations of the member that holds it."""
-    definition = module.definitions[type_id]
-    _, *parts = definition.operands
-    match definition.opcode:
-        case Code.TYPE_INT | Code.TYPE_FLOAT:
-            return parts[0] // 8
-        case Code.TYPE_VECTOR:
-            return parts[1] * _size(module, parts[0], layout)
-        case Code.TYPE_MATRIX:
-            _, scalar, length = module.definitions[parts[0]].operands
-            count = parts[1]
-            if Decoration.ROW_MAJOR in layout:
-                count, length = length, count
-            last = length * _size(module, scalar, layout)
-            return (count - 1) * layout.get(Decoration.MATRIX_STRIDE, last) + last
-        case Code.TYPE_ARRAY:
-            last = _size(module, parts[0], layout)
-            stride = module.decorations[type_id].get(Decoration.ARRAY_STRIDE, last)
-            return (_number(module, parts[1]) - 1) * stride + last
-        case Code.TYPE_STRUCT:
-            end = 0
-            for index, member in enumerate(parts):
-                decorations = module.member_decorations[type_id, index]
-                end = max(end, decorations.get(Decoration.OFFSET, end) + _size(module, member, decorations))
-            return end
-    return 4
+            return tuple(module.number(part) for part in mode.operands[2:])
+    raise ConversionError("its entry point has no workgroup size")

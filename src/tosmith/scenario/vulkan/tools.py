@@ -13,10 +13,11 @@ from pathlib import Path
 
 from tosmith import files
 from tosmith.engines.caching import cache_folder
-from tosmith.errors import ExecutionError, FileError
+from tosmith.errors import ExecutionError, FileError, require
 
 _SOURCE, _OUTPUT = "tosmith-shader.comp", "tosmith-shader.spv"
 _DIGEST_BYTES = 32
+_MOST_SECONDS = 30
 _VERSION_LINE = re.compile(r"^\s*#\s*version\b", re.MULTILINE)
 
 
@@ -51,9 +52,8 @@ def validate(spirv: bytes) -> None:
     """Drivers trust a module blindly, so Khronos's validator sees it first wherever it is installed."""
     if validator := shutil.which("spirv-val"):
         command = [validator, "--target-env", "vulkan1.3", "--scalar-block-layout", "-"]
-        done = subprocess.run(command, input=spirv, capture_output=True)
-        if done.returncode:
-            raise ValueError(f"spirv-val says: {done.stderr.decode(errors='replace').strip()[:1000]}")
+        done = _run(command, given=spirv)
+        require(not done.returncode, f"spirv-val says: {done.stderr.decode(errors='replace').strip()[:1000]}")
 
 
 def _command(job: Job) -> list[str]:
@@ -93,15 +93,27 @@ def _arm_compiler() -> str | None:
     return shutil.which("glslc", path=Path(spec.submodule_search_locations[0], "binaries", "bin"))
 
 
+def _run(
+    command: list[str], folder: str | None = None, given: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(command, cwd=folder, input=given, capture_output=True, timeout=_MOST_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise ExecutionError(
+            f"'{command[0]}' did not end within the limit of {_MOST_SECONDS} seconds; "
+            "look for a file that includes itself, or a macro that grows without end"
+        ) from None
+    except OSError as error:
+        raise ExecutionError(f"cannot run '{command[0]}': {error.strerror}") from None
+
+
 def _compile(command: list[str], text: str, name: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="tosmith-") as folder:
         files.write_bytes(Path(folder, _SOURCE), text.encode())
-        try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise ExecutionError(f"cannot run '{command[0]}': {error.strerror}") from None
+        done = _run(command, folder)
         if done.returncode == 0 and Path(folder, _OUTPUT).exists():
             return files.read_bytes(Path(folder, _OUTPUT))
-    log = re.sub(r"(?<=ERROR: )0(?=:\d)", _SOURCE, done.stdout + done.stderr).replace(_SOURCE, name)
+    log = (done.stdout + done.stderr).decode(errors="replace")
+    log = re.sub(r"(?<=ERROR: )0(?=:\d)", _SOURCE, log).replace(_SOURCE, name)
     lines = [line for line in log.splitlines() if line.strip() not in ("", name)]
     raise FileError(f"shader '{name}' does not compile:\n  " + "\n  ".join(lines[:20]))
