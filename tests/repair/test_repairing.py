@@ -145,10 +145,10 @@ def test_a_tflite_file_that_fares_better_than_its_repair_is_said_to(tmp_path, is
     assert any("takes the original better" in note for note in result.notes) == is_warned
 
 
-def test_a_warning_that_remains_is_spelled_out():
+def test_a_warning_that_remains_is_spelled_out_once(command):
     pairs = "; ".join(f"c{k} = Conv(x, w); s{k} = Sin(c{k})" for k in range(17))
     model = build(f"{pairs}; y = Max({', '.join(f's{k}' for k in range(17))})", **WEIGHTS)
-    assert any("17 runs" in note for note in repair(model, OLD).notes)
+    assert command(model)[2].count("17 runs") == 1
 
 
 def test_a_target_that_judges_tosa_says_what_helps():
@@ -169,3 +169,26 @@ def test_the_face_mesh_becomes_one_subgraph(corpus):
 def test_an_output_that_cannot_be_compared_is_refused():
     with pytest.raises(tosmith.ConversionError, match="output 'y' is not a tensor"):
         repair(split_prelu("y = SplitToSequence(s)"), OLD)
+
+
+@pytest.mark.parametrize(
+    ("tail", "words"),
+    [
+        ("y = Sub(s)", "Sub 'y' is not valid ONNX"),
+        ("y = MaxPool(s)", "'kernel_shape' is missing"),
+        ("y = Transpose<perm=[0,0,1,2]>(s)", "repeated value"),
+        ("x = Relu(s); y = Relu(s)", "own output|not valid ONNX"),
+        ("y = Expand(s, big)", "end at 2 GiB"),
+    ],
+)
+def test_a_model_that_breaks_a_rule_is_refused_before_any_rewrite(tail, words):
+    model = split_prelu(tail, big=[2**30, 4, 8, 8])
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    with pytest.raises(tosmith.ConversionError, match=words):
+        repair(model, OLD)
+
+
+def test_an_operator_that_only_onnx_runtime_has_stays():
+    model = split_prelu("y = SimplifiedLayerNormalization(s, g)", opset=11, g=(8,))
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    assert operators(repair(model, OLD).model) == ["Conv", "PRelu", "SimplifiedLayerNormalization"]

@@ -3,6 +3,7 @@ import pytest
 from onnx import helper, save
 from support import npu_layers, vela
 from support.npu_layers import I8, I16, I32, I48, model_of
+from support.onnx_graphs import parse
 from support.onnx_models import make_model
 from support.quantized_tflite import Case
 
@@ -123,6 +124,22 @@ def test_a_model_that_does_not_convert_is_judged_up_to_its_blockers(tmp_path):
     assert (report.subgraphs, report.accelerated_multiply_adds) == (1, 27)
     assert report.rejected
     assert "converts" in [fault.rule for fault in check(tmp_path / "net.onnx", "ethos-u85").faults]
+
+
+def test_a_layer_that_converting_removes_goes_with_its_neighbour():
+    model = parse("""g (int32[2,3] x) => (int32[2,3] y, int32[2,3] same) {
+        k = Constant<value = int32 {3}>()  first = Identity(x)  sum = Add(first, k)
+        turned = Transpose(sum)  back = Transpose(turned)  root = Div(back, sum)  y = Identity(root)
+        same = Identity(x)  unread = Abs(x) }""")
+    report = check(model, "ethos-u55", deny=["Div", "turned"])
+    rows = {row.name: (row.verdict, row.part) for row in report.layers}
+    assert rows == {
+        **dict.fromkeys(["first", "sum", "turned", "back"], ("accelerated", 0)),
+        **dict.fromkeys(["root", "y", "same"], ("host", None)),
+    }
+    assert list(rows) == ["first", "sum", "turned", "back", "root", "y", "same"]
+    assert "removes it, so it goes with Add 'sum'" in report.layers[2].reason
+    assert (report.subgraphs, report.accelerated_share) == (1, 0.5)
 
 
 @pytest.mark.parametrize(("target", "parts"), [("ethos-u55", 2), ("ethos-u85", 1)])

@@ -20,6 +20,7 @@ NAMES = [
     "$report ${style} \\u003c 层 😀",
     "plain",
 ]
+CONTROLS = ["a\nb\0c\u2028", "<img src=x onerror=\"document.title='run'\">", "]]></svg>\\", "=1+1"]
 BROWSER_FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync", "--window-size=1400,1000",
@@ -92,6 +93,15 @@ def test_names_stay_text(browser, find):
     assert shown_names(find) == NAMES
     assert browser.title == f"{NAMES[0]} on tidl-9.0-am62a"
     assert (len(find("script")), find("b")) == (2, [])
+
+
+@pytest.mark.toolchains
+def test_names_with_control_characters_stay_text(browser, find, tmp_path):
+    browser.get(chain_page(tmp_path, CONTROLS).as_uri())
+    assert shown_names(find) == CONTROLS
+    find(".node.host")[0].click()
+    assert CONTROLS[1] in find("#detail")[0].text
+    assert (len(find(".node")), find("img")) == (4, [])
 
 
 @pytest.mark.toolchains

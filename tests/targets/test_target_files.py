@@ -1,10 +1,13 @@
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 from support.onnx_models import Const, single
 
 from tosmith import FileError, InputError
+from tosmith.repair import repair
 from tosmith.targets import check, target_names
 from tosmith.targets.target_file import load_target
 
@@ -77,6 +80,7 @@ def test_a_rule_that_cannot_be_checked_leaves_the_layer_undocumented(tmp_path):
         ("(lambda: 1)()", "", "not allowed"),
         ("x.rank <", "", "does not parse"),
         ("-" * 100 + "1", "", "nests more than"),
+        ("2 ** " + "-" * 900 + "1", "", "nests more than"),
         ("1 + " * 999 + "1", "", "characters long"),
         ("'a' * 999999999999", "", "mixes types"),
         ("attrs.alpha > 0", "", "no attribute 'alpha'"),
@@ -106,13 +110,42 @@ def test_a_wrong_rule_is_reported_with_its_file_and_id(tmp_path, condition, more
         ('version = 1\nextends = "t.toml"', "extends itself"),
         ('version = 1\nextends = "other"', "neither a built-in target nor a file"),
         ('version = 1\ndrop = ["gone"]', "drops rule 'gone'"),
-        ("version = 1\nmax_subgraphs = 0", "max_subgraphs is 0"),
+        ("version = 1\nmax_subgraphs = 0", "max_subgraphs is 0, and must be greater than or equal to 1"),
+        ("version = 1\nmax_subgraphs = 0x" + "f" * 5000, "thousands of digits"),
+        ("version = " + "9" * 5000, "is not TOML"),
+        ("notes = " + "[" * 5000, "too deeply"),
+        ("a." * 100_000 + "a = 1", "more than 1,000 dots"),
+        ("#\n" * 2**20, "1 MiB"),
+        ('extends = "..\\common.toml"', "write / for a backslash"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_wrong_file_is_refused(tmp_path, text, words):
     (tmp_path / "t.toml").write_text(text)
     with pytest.raises(FileError, match=words):
         load_target(tmp_path / "t.toml")
+
+
+def test_a_base_may_be_named_as_on_windows(tmp_path):
+    (tmp_path / "common").mkdir()
+    (tmp_path / "common" / "BASE.TOML").write_text("\n\nversion = 1\n\nmax_subgraphs = 3\n")
+    (tmp_path / "T.TOML").write_text("version = 1\nextends = 'common\\BASE.TOML'")
+    assert load_target(tmp_path / "T.TOML").max_subgraphs == 3
+
+
+def test_a_suggested_command_names_the_file_as_one_word(tmp_path):
+    path = tmp_path / "it's $(mine).toml"
+    path.write_text('version = 1\njudges = "tosa"')
+    with pytest.raises(InputError) as refusal:
+        repair(RELU, path)
+    assert shlex.split(str(refusal.value).splitlines()[1])[-2:] == ["--target", str(path)]
+
+
+def test_an_attribute_that_is_a_tensor_is_a_list(tmp_path):
+    model = single("ConstantOfShape", np.int64([2]), opset=11, value=from_array(np.float32([7])))[0]
+    path = with_rule(tmp_path, "attrs.value == [7] and attrs.value")
+    path.write_text(path.read_text().replace('extends = "tidl-11.0-am68a"', ""))
+    assert check(model, path).layers[0].verdict == "accelerated"
 
 
 def test_an_unknown_target_lists_the_known_ones():

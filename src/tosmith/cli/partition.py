@@ -31,7 +31,6 @@ def partition(
     written = write_parts(model, target, output, allow=allow, deny=deny, **selection.arguments())
     plan, report = written.plan, written.report
     console.note(*written.notes)
-    console.warn(*(f"{fault.reason}; {fault.remedy}" for fault in report.faults))
     subgraphs = sum(part.place == "accelerator" for part in plan.parts)
     if json:
         figures = {"subgraphs": subgraphs, "accelerated_share": report.accelerated_share}

@@ -51,7 +51,6 @@ def repair(
     result.save(output)
     console.note(*result.notes)
     after = result.after.report
-    console.warn(*(f"{fault.reason}; {fault.remedy}" for fault in after.faults if not fault.rejects))
     if json:
         console.document(_document(result, output))
     else:

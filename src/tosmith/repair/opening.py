@@ -6,14 +6,16 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
-from onnx.external_data_helper import load_external_data_for_model
 
 from tosmith.errors import ConversionError, FileError, InputError
-from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
+from tosmith.frontends.cutting import Cut, input_types, needed_nodes
+from tosmith.frontends.onnx import external
+from tosmith.frontends.onnx.reader import parse
 from tosmith.frontends.source import SourceGraph
 from tosmith.ir import Shape
 from tosmith.repair.report import Change
 from tosmith.repair.tidying import drop_unread, infer_shapes
+from tosmith.targets.onnx_texts import escape_texts
 
 _LARGEST_FILE = 2**31 - 2**24  # what a protobuf holds, with room for new layers
 
@@ -22,50 +24,35 @@ def whole_proto(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     """A copy, with the weights that other files hold."""
     if not isinstance(source, Path):
         return copy.deepcopy(source)
-    proto = onnx.load_model(source, format="protobuf", load_external_data=False)
-    entries = [entry for tensor in proto.graph.initializer for entry in tensor.external_data]
-    try:
-        files = {source.parent / entry.value for entry in entries if entry.key == "location"}
-        if (size := sum(file.stat().st_size for file in files)) > _LARGEST_FILE:
-            raise FileError(f"'{source}' has {size:,} bytes of weights, and repair ends at 2 GB")
-        load_external_data_for_model(proto, str(source.parent))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise FileError(f"cannot read the weights of '{source}': {error}") from None
+    proto = parse(source)
+    if (size := sum(extent.length for _, extent in external.located(proto, source))) > _LARGEST_FILE:
+        raise FileError(f"'{source}' has {size:,} bytes of weights, and repair ends at 2 GB")
+    external.embed(proto, source)
     return proto
 
 
 def open_model(
-    proto: onnx.ModelProto,
-    graph: SourceGraph,
-    shapes: Mapping[str, Shape],
-    start_at: Sequence[str],
-    end_at: Sequence[str],
-    changes: list[Change],
-    notes: list[str],
+    proto: onnx.ModelProto, graph: SourceGraph, cut: Cut, changes: list[Change], notes: list[str]
 ) -> ir.Model:
     """`graph` is what the frontend read of `proto`. This is the model that a repair must match."""
-    starts = [resolve_name(graph, name, "--start-at") for name in start_at]
-    ends = [resolve_name(graph, name, "--end-at") for name in end_at]
-    shapes = {resolve_name(graph, name, "--shape"): shape for name, shape in shapes.items()}
-    if stray := [name for name in shapes if name not in (*graph.inputs, *starts)]:
-        raise InputError(f"--shape: {stray[0]!r} is not an input; the inputs are {list(graph.inputs)}")
+    escape_texts(proto)
     _check_wiring(graph)
     if proto.graph.sparse_initializer:
         name = proto.graph.sparse_initializer[0].values.name
         raise ConversionError(f"{name!r} is a sparse initializer; `tosmith convert -o x.onnx` makes it dense")
     for entry in proto.opset_import:
         entry.domain = "" if entry.domain == "ai.onnx" else entry.domain
-    model = ir.from_proto(proto)
+    model = _deserialized(proto)
     model.opset_imports.setdefault("", 11)
     order = list(model.graph)
     model.graph.sort()
     if order != list(model.graph):
         changes.append(Change("sort-nodes", "each layer comes after those that it reads"))
-    _fix_inputs(model, graph, shapes, starts, changes, notes)
+    _fix_inputs(model, graph, cut.shapes, cut.starts, changes, notes)
     if any(y.type is None for y in model.graph.outputs):
         infer_shapes(model)
-    if starts or ends:
-        _cut(model, starts, ends, shapes)
+    if cut.starts or cut.ends != list(graph.outputs):
+        _cut(model, cut.starts, cut.ends, cut.shapes)
     for y in model.graph.outputs:
         if y.type is not None and not (isinstance(y.type, ir.TensorType) and y.dtype != ir.DataType.STRING):
             raise ConversionError(
@@ -73,6 +60,16 @@ def open_model(
                 "  end the model before it with --end-at"
             )
     return model
+
+
+def _deserialized(proto: onnx.ModelProto) -> ir.Model:
+    try:
+        return ir.from_proto(proto)
+    except ir.serde.SerdeError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise ConversionError(f"the model is not valid ONNX: {str(cause).partition('. ')[0]}") from None
 
 
 def _check_wiring(graph: SourceGraph) -> None:
@@ -109,8 +106,7 @@ def _fix_inputs(
 def _cut(model: ir.Model, starts: Sequence[str], ends: Sequence[str], shapes: Mapping[str, Shape]) -> None:
     infer_shapes(model)
     graph, values = model.graph, ir.convenience.create_value_mapping(model.graph)
-    if ends:
-        graph.outputs[:] = [values[name] for name in dict.fromkeys(ends)]
+    graph.outputs[:] = [values[name] for name in ends]
     for name in dict.fromkeys(starts):
         old = values[name]
         if old.producer() is None:

@@ -43,7 +43,7 @@ def on_onnx_runtime(
         raise ExecutionError("ONNX Runtime is not installed")
     graph = read(proto)
     runtime = Runtime(Part(proto, graph, inputs, graph.outputs))
-    runtime._run_afresh([], wanted)  # only loads it
+    runtime.check_loads(wanted)
     return Runner(runtime.name, lambda samples: runtime.run(samples, wanted))
 
 

@@ -16,15 +16,15 @@ from tosmith.errors import Caution, ConversionError, InputError, TosmithError
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
 from tosmith.ir import Array, TensorSpec
 from tosmith.model import Model, load
-from tosmith.model.loading import checked_shapes, listed_names
-from tosmith.model.sources import read_source
 from tosmith.repair import proof
 from tosmith.repair.choosing import Draft, improve
 from tosmith.repair.opening import open_model, whole_proto
 from tosmith.repair.opsets import accepted_opsets, at_opset, set_ir_version
 from tosmith.repair.report import Change, Evidence, Repair, Standing
 from tosmith.repair.tidying import tidy
+from tosmith.repair.validity import check_layers, check_sizes
 from tosmith.targets import Report, check
+from tosmith.targets.options import check_names, converting_flags, cut_of, source_of
 from tosmith.targets.target import Target
 from tosmith.targets.target_file import load_target
 
@@ -104,15 +104,9 @@ class Repairer:
         return Repair(repaired, tuple(changes), before, after, evidence, notes)
 
     def _opened(self) -> _Start:
-        options = self._options
-        reading = {name: options.get(name) for name in ("signature", "checkpoint", "example_inputs")}
-        graph = read_source(self._source, **reading).graph
-        shapes = checked_shapes(options.get("shapes"))
-        cuts = listed_names(options.get("start_at")), listed_names(options.get("end_at"))
-        changes: list[Change] = []
-        return _Start(
-            open_model(whole_proto(self._source), graph, shapes, *cuts, changes, self.notes), changes
-        )
+        source = source_of(self._source, self._options)
+        cut, changes = cut_of(source, self._options), list[Change]()
+        return _Start(open_model(whole_proto(self._source), source.graph, cut, changes, self.notes), changes)
 
     def _written(self) -> _Start:
         model, opset = load(self._source, **self._options), max(self._newest, OLDEST_OPSET)
@@ -126,7 +120,9 @@ class Repairer:
 
     def _improved(self, start: _Start, fold: bool = True) -> tuple[Draft, list[Change]]:
         model = start.model.clone()
+        check_layers(model)
         changes = [*start.changes, *tidy(model, fold)]
+        check_sizes(model)
         nearest = next((k for k in self._opsets if k >= model.opset_imports[""]), self._opsets[-1])
         attempts = [self._attempt(model, nearest)]
         if attempts[0][0].wants_newer_opset and self._newest > nearest:
@@ -210,25 +206,12 @@ def _check_usage(target: Target, options: Mapping[str, Any]) -> None:
         raise InputError(
             f"{target.name} judges TOSA, and repair rewrites ONNX files, so it has nothing to gain here: "
             "converting already folds, fuses and legalizes\n"
-            f"  to see what stays on the host:      tosmith check MODEL --target {target.name}\n"
+            f"  to see what stays on the host:      tosmith check MODEL {target.flag}\n"
             "  if it is float and must be integer: tosmith quantize MODEL --calibration DATA -o OUT.tosa\n"
-            f"  to run the rest beside the NPU:     tosmith partition MODEL --target {target.name} -o DIR"
+            f"  to run the rest beside the NPU:     tosmith partition MODEL {target.flag} -o DIR"
         )
     if target.operators and "onnx" not in target.operators:
         raise InputError(f"{target.name} takes no ONNX files, and a repaired model is one")
-    for name in ("rounding", "io_layout"):
-        if options.get(name, "source") != "source":
-            flag = name.replace("_", "-")
-            raise InputError(f"--{flag} does not apply: repair keeps the model's interface and arithmetic")
-    known = (
-        "shapes",
-        "start_at",
-        "end_at",
-        "signature",
-        "checkpoint",
-        "example_inputs",
-        "rounding",
-        "io_layout",
-    )
-    if stray := [name for name in options if name not in known]:
-        raise InputError(f"repair has no option {stray[0]!r}")
+    if flags := converting_flags(options):
+        raise InputError(f"{flags[0]} does not apply: repair keeps the model's interface and arithmetic")
+    check_names(options)

@@ -1,6 +1,7 @@
 """What every target gains from: known shapes, folded constants, and no layer that does nothing."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -71,8 +72,8 @@ def drop_unread(model: ir.Model) -> list[str]:
     return removed
 
 
-def infer_shapes(model: ir.Model) -> None:
-    """Store the types and shapes that ONNX can infer. Weights stay out of it, as it copies the model."""
+def outline_of(model: ir.Model) -> ir.Model:
+    """A copy whose weights are inputs, for ONNX's tools, which copy all that they are given."""
     outline = model.clone()
     for name, x in list(outline.graph.initializers.items()):
         if (data := x.const_value) is not None and data.size > _LARGEST_SHAPE_OPERAND:
@@ -80,16 +81,26 @@ def infer_shapes(model: ir.Model) -> None:
             x.const_value, x.type, x.shape = None, ir.TensorType(data.dtype), ir.Shape(data.shape.numpy())
             if not x.is_graph_input():
                 outline.graph.inputs.append(x)
+    return outline
+
+
+def infer_shapes(model: ir.Model) -> None:
+    """Store the types and shapes that ONNX can infer."""
     try:
-        inferred = onnx.shape_inference.infer_shapes(ir.to_proto(outline), data_prop=True).graph
+        inferred = onnx.shape_inference.infer_shapes(ir.to_proto(outline_of(model)), data_prop=True).graph
     except onnx.shape_inference.InferenceError as error:
-        raise ConversionError(f"the model is not valid ONNX: {' '.join(str(error).split())}") from None
+        raise ConversionError(f"the model is not valid ONNX: {first_reason(error)}") from None
     found = {info.name: info for info in (*inferred.output, *inferred.value_info)}
     for y in (y for node in model.graph for y in node.outputs if y.name in found):
         known = ir.serde.deserialize_value_info_proto(found[y.name or ""], None)
         y.type = known.type or y.type
         if known.shape is not None and not (y.shape is not None and y.shape.is_static()):
             y.shape = known.shape
+
+
+def first_reason(error: Exception) -> str:
+    """What ONNX's C++ says, without its labels and the faults that only follow."""
+    return re.sub(r"\[\w+Error\] |Inference error\(s\): ", "", str(error)).strip().partition("\n")[0]
 
 
 def _unshaped(model: ir.Model) -> set[ir.Value]:

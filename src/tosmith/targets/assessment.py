@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.errors import InputError
-from tosmith.model.loading import checked_shapes, listed_names
-from tosmith.model.sources import Source, framework_of, is_tosa, read_source
+from tosmith.model import Model
+from tosmith.model.sources import Source, framework_of, is_tosa
 from tosmith.targets.judging import Judgement, judge
 from tosmith.targets.layers import ModelFacts
 from tosmith.targets.lists import overruled, resolve_list, tidl_options
+from tosmith.targets.options import check_names, converting_flags, cut_of, source_of
 from tosmith.targets.partitioner import Partition, partition
 from tosmith.targets.source_layers import source_layers
+from tosmith.targets.source_tensors import typed_graph
 from tosmith.targets.target import Target
 from tosmith.targets.tosa_layers import tosa_layers
 from tosmith.targets.tosa_verdicts import kept_together, unconverted
@@ -46,37 +48,26 @@ def model_facts(source: Any, target: Target, **options: Any) -> ModelFacts:
     """`options` are the keywords of `tosmith.load`."""
     if target.judges == "tosa":
         return tosa_layers(source, **options)
-    return _source_facts(source, target, **options)
+    read = readable_source(source, target, options)
+    return source_layers(read, typed_graph(read, cut_of(read, options)))
 
 
-def _source_facts(
-    source: Any,
-    target: Target,
-    *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    start_at: Iterable[str] | None = None,
-    end_at: Iterable[str] | None = None,
-    signature: str | None = None,
-    rounding: str = "source",
-    checkpoint: str | os.PathLike[str] | None = None,
-    example_inputs: Any = None,
-    io_layout: str = "source",
-) -> ModelFacts:
-    for flag, value in (("--rounding", rounding), ("--io-layout", io_layout)):
-        if value != "source":
-            raise InputError(f"{flag} does not apply: {target.name} judges the file as it stands")
+def readable_source(model: Any, target: Target, options: Mapping[str, Any]) -> Source:
+    """For a target that judges a file as it stands."""
+    check_names(options)
+    if flags := converting_flags(options):
+        raise InputError(f"{flags[0]} does not apply: {target.name} judges the file as it stands")
     formats = [format for format in ("onnx", "tflite") if format in (target.operators or [format])]
-    format = source.graph.framework if isinstance(source, Source) else _format(source)
-    if format not in formats:
+    if not formats:
+        raise InputError(f'{target.name} lists only TOSA operators, so its file needs `judges = "tosa"`')
+    if (format := _format(model)) not in formats:
         raise InputError(
-            f"{target.name} takes {' and '.join(map(_FORMAT_NAMES.__getitem__, formats))} files, and this is "
-            f"a {_FORMAT_NAMES[format]} model\n  make one with:  tosmith repair MODEL --target {target.name} "
-            "-o OUT.onnx\n  or:  tosmith convert MODEL -o OUT.onnx"
+            f"{target.name} takes {' and '.join(map(_FORMAT_NAMES.__getitem__, formats))} files, "
+            f"and this model is {_FORMAT_NAMES[format]}\n"
+            f"  make one with:  tosmith repair MODEL {target.flag} -o OUT.onnx\n"
+            "  or:  tosmith convert MODEL -o OUT.onnx"
         )
-    read = (
-        source if isinstance(source, Source) else read_source(source, signature, checkpoint, example_inputs)
-    )
-    return source_layers(read, checked_shapes(shapes), listed_names(start_at), listed_names(end_at))
+    return source_of(model, options)
 
 
 def assess(
@@ -116,9 +107,9 @@ def _inner_steps(model: ModelFacts, successors: Sequence[Sequence[int]]) -> set[
     }
 
 
-def _format(source: Any) -> str:
-    return (
-        "tosa"
-        if is_tosa(source)
-        else framework_of(Path(source) if isinstance(source, str | os.PathLike) else source)
-    )
+def _format(model: Any) -> str:
+    if isinstance(model, Source):
+        return model.graph.framework
+    if is_tosa(model) or isinstance(model, Model):
+        return "tosa"
+    return framework_of(Path(model) if isinstance(model, str | os.PathLike) else model)

@@ -14,6 +14,7 @@ from tosmith.targets.assessment import Assessment, assess, model_facts
 from tosmith.targets.judging import Judgement, model_faults
 from tosmith.targets.layers import LayerFacts
 from tosmith.targets.lists import sources_of
+from tosmith.targets.removed_layers import with_removed_layers
 from tosmith.targets.report import Cause, LayerVerdict, Report
 from tosmith.targets.target import Target
 from tosmith.targets.target_file import load_target
@@ -69,7 +70,7 @@ def report_of(assessment: Assessment) -> Report:
     return Report(
         target=target.name,
         format=model.format,
-        layers=tuple(layers),
+        layers=tuple(with_removed_layers(layers, model.converted)),
         causes=tuple(_causes(assessment, judgements)),
         faults=tuple(faults),
         subgraphs=division.subgraphs,

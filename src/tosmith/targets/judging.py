@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tosmith.errors import FileError
-from tosmith.targets.expressions import BadExpression, Unknown
+from tosmith.targets.evaluation import BadExpression, Unknown
 from tosmith.targets.layers import FACTS, LayerFacts
 from tosmith.targets.report import Fault
 from tosmith.targets.target import Rule, Target, Verdict

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tosmith.ir import Array, DType, Layer
+from tosmith.frontends.source import SourceNode
+from tosmith.ir import Array, DType, Layer, TensorType
 
 MOST_VALUES = 64  # of a constant, that rules can read
-_BITS = {dtype.label: dtype.bits for dtype in DType}
+_DTYPES = {dtype.label: dtype for dtype in DType}
 
 # What a reader may put in `LayerFacts.facts`. A rule reads None where a layer has no such fact.
 FACTS = (
@@ -46,6 +47,11 @@ class Operand:
         return dims if len(dims) == self.rank else None
 
     @property
+    def static_type(self) -> TensorType | None:
+        dtype, shape = _DTYPES.get(self.dtype or ""), self.static_shape
+        return None if dtype is None or shape is None else TensorType(dtype, shape)
+
+    @property
     def size(self) -> int | None:
         return None if self.static_shape is None else math.prod(self.static_shape)
 
@@ -57,7 +63,7 @@ class Operand:
     @property
     def nbytes(self) -> int:
         """0 where the size is unknown."""
-        return (self.size or 0) * _BITS.get(self.dtype or "", 0) // 8
+        return type.size * type.dtype.bits // 8 if (type := self.static_type) else 0
 
     def __str__(self) -> str:
         dims = ",".join("?" if dim is None else str(dim) for dim in self.shape or ())
@@ -93,6 +99,7 @@ class ModelFacts:
     facts: Mapping[str, Any] = field(default_factory=dict)  # by the names in MODEL_FACTS
     notes: Sequence[str] = ()
     codes: Mapping[str, int] = field(default_factory=dict)  # TFLite's builtin code of each operator
+    converted: Sequence[SourceNode] = ()  # where TOSA is judged, the layers that it was converted from
 
 
 MODEL_FACTS = (

@@ -40,6 +40,7 @@ def resolve_list(entries: Iterable[str] | None, model: ModelFacts, flag: str) ->
     if not entries:
         return LayerList()
     sources = [source for layer in model.layers for source in sources_of(layer)]
+    sources += [node.layer for node in model.converted]
     names, ops = {source.name for source in sources}, {source.op for source in sources}
     types = {op: op for op in (*ops, *model.codes, *_standard_types(model.format))}
     types |= {str(code): op for op, code in model.codes.items() if code != CUSTOM_CODE}

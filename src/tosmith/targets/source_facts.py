@@ -11,13 +11,15 @@ from typing import Any, TypeAlias
 
 import onnx
 
+from tosmith.errors import ConversionError
+from tosmith.ops.convolution import same_pads
 from tosmith.targets.layers import LayerFacts, Operand
 
 Facts: TypeAlias = dict[str, Any]
 _Finder: TypeAlias = Callable[[LayerFacts, Facts], None]
 _FINDERS: dict[str, list[_Finder]] = {}
 # A shape or a constant is unknown, or the layer is malformed. The fact then stays unknown too.
-_UNKNOWABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_UNKNOWABLE = (ArithmeticError, AttributeError, ConversionError, LookupError, TypeError, ValueError)
 
 
 def describe(
@@ -124,10 +126,9 @@ def _tflite_window(layer: LayerFacts, facts: Facts) -> None:
 
 
 def _same_pads(facts: Facts, more_before: bool = False) -> tuple[int, ...]:
-    window = zip(*(facts[name] for name in ("spatial", "kernel", "strides", "dilations")), strict=True)
-    totals = [max((size - 1) // s * s + (k - 1) * d + 1 - size, 0) for size, k, s, d in window]
-    before = [(total + more_before) // 2 for total in totals]
-    return (*before, *(total - pad for total, pad in zip(totals, before, strict=True)))
+    window = (facts[name] for name in ("spatial", "kernel", "strides", "dilations"))
+    before, after = zip(*same_pads(*window, lower=more_before), strict=True)
+    return (*before, *after)
 
 
 @_finds("Conv ConvTranspose DeformConv CONV_2D DEPTHWISE_CONV_2D")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,21 +12,17 @@ import onnx
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.frontends.tflite.schema import enum_names
 from tosmith.frontends.tflite.source import TfliteNode
-from tosmith.ir import Shape
 from tosmith.model.sources import Source
 from tosmith.targets.layers import LayerFacts, ModelFacts
 from tosmith.targets.patterns import with_patterns
 from tosmith.targets.source_facts import describe
-from tosmith.targets.source_tensors import TypedGraph, typed_graph
+from tosmith.targets.source_tensors import TypedGraph
 
 CUSTOM_CODE = 32
 
 
-def source_layers(
-    source: Source, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
-) -> ModelFacts:
+def source_layers(source: Source, typed: TypedGraph) -> ModelFacts:
     graph = source.graph
-    typed = typed_graph(source, shapes, start_at, end_at)
     layers = with_patterns(_described(graph, typed), typed.outputs)
     codes = {}
     if graph.framework == "tflite":

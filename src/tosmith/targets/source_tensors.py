@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from tosmith.errors import ConversionError, InputError
-from tosmith.frontends.cutting import input_types, needed_nodes, resolve_name
+from tosmith.errors import ConversionError
+from tosmith.frontends.cutting import Cut, input_types, needed_nodes
 from tosmith.frontends.driver import Run, Scope
 from tosmith.frontends.onnx.tensors import declared
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
-from tosmith.ir import DType, Shape, TensorType, Value, placeholder
+from tosmith.ir import Shape, Value, placeholder
 from tosmith.model.sources import Source
 from tosmith.targets.layers import MOST_VALUES, Operand
 
 # On constants, these only say how a constant is stored.
-_STORAGE = ("Constant", "QuantizeLinear", "DequantizeLinear", "DEQUANTIZE", "DENSIFY")
+STORAGE = ("Constant", "Const", "QuantizeLinear", "DequantizeLinear", "DEQUANTIZE", "DENSIFY")
 
 
 @dataclass(frozen=True)
@@ -31,34 +31,19 @@ class TypedGraph:
     notes: Sequence[str]
 
 
-def typed_graph(
-    source: Source, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
-) -> TypedGraph:
+def typed_graph(source: Source, cut: Cut) -> TypedGraph:
     """Shapes come from our importer, else from ONNX's inference, else from the file."""
-    graph = source.graph
-    starts = [resolve_name(graph, name, "--start-at") for name in start_at]
-    ends = list(dict.fromkeys(resolve_name(graph, name, "--end-at") for name in end_at) or graph.outputs)
-    sized = {resolve_name(graph, name, "--shape"): shape for name, shape in shapes.items()}
-    given = list(dict.fromkeys([*starts, *graph.inputs]))
-    if stray := [name for name in sized if name not in given]:
-        raise InputError(f"--shape: {stray[0]!r} is no input; the inputs are {', '.join(map(repr, given))}")
-    if not ends:
-        raise ConversionError("the model has no outputs; name them with --end-at")
-    nodes = needed_nodes(graph, set(given), ends)
-    read = {*ends, *(name for node in nodes for name in node.reads)}
-    if unread := [name for name in starts if name not in read]:
-        raise InputError(f"--start-at: no output depends on {unread[0]!r}")
-
     inference = _Inference(source)
-    for name in given:
-        if name in graph.inputs or name in sized:
-            inference.add_input(name, sized, is_read=name in read)
+    for name in cut.given:
+        if name in source.graph.inputs or name in cut.shapes:
+            inference.add_input(name, cut.shapes, is_read=name in cut.read)
     # The layers before a cut still tell the shapes at it.
-    for node in needed_nodes(graph, inference.operands, starts):
+    for node in needed_nodes(source.graph, inference.operands, cut.starts):
         inference.add(node)
-    layers = [node for node in nodes if inference.add(node)]
-    operands = {name: inference.operand(name) for name in read} | inference.operands
-    return TypedGraph(layers, operands, [name for name in given if name in read], ends, inference.notes)
+    layers = [node for node in cut.nodes if inference.add(node)]
+    operands = {name: inference.operand(name) for name in cut.read} | inference.operands
+    inputs = [name for name in cut.given if name in cut.read]
+    return TypedGraph(layers, operands, inputs, cut.ends, inference.notes)
 
 
 def _as_declared(name: str, tensor: SourceTensor) -> Operand:
@@ -102,7 +87,7 @@ class _Inference:
     def add(self, node: SourceNode) -> bool:
         """Whether the node is a layer, and not only a way to store a constant."""
         inputs = [self.operand(name) for name in node.reads]
-        is_storage = node.op in _STORAGE and all(x.constant for x in inputs)
+        is_storage = node.op in STORAGE and all(x.constant for x in inputs)
         with suppress(ConversionError):
             self._scope.convert(node)
         inferred = None
@@ -123,9 +108,8 @@ class _Inference:
     def _settle(self, operand: Operand) -> None:
         """With a whole type, the importer can go on past a layer that it refused."""
         self.operands[operand.name] = operand
-        dtype = next((dtype for dtype in DType if dtype.label == operand.dtype), None)
-        if dtype and operand.static_shape is not None:
-            self._scope.values.setdefault(operand.name, placeholder(TensorType(dtype, operand.static_shape)))
+        if type := operand.static_type:
+            self._scope.values.setdefault(operand.name, placeholder(type))
 
     def _inferred_by_onnx(self, node: SourceNode) -> dict[str, Operand]:
         if self._graph.framework != "onnx" or not onnx.defs.has(node.op):

@@ -33,6 +33,7 @@ class Rule:
 @dataclass(frozen=True, eq=False)
 class Target:
     name: str
+    flag: str  # that asks for it on a command line
     description: str
     judges: Literal["source", "tosa"]
     parts: Literal["onnx", "tosa"]

@@ -1,82 +1,31 @@
-"""Reading a target's TOML file, and those that it extends."""
+"""From a target's file, and those that it extends, to a `Target`."""
 
 from __future__ import annotations
 
 import difflib
 import os
-import tomllib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import onnx
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tosmith.errors import FileError, InputError
-from tosmith.files import read_bytes
+from tosmith.frontends.flags import flag
 from tosmith.frontends.tflite.schema import enum_names
 from tosmith.ir import tosa
 from tosmith.targets.attributes import check_attribute_names
-from tosmith.targets.expressions import BadExpression, Expression, Template
+from tosmith.targets.evaluation import BadExpression
+from tosmith.targets.expressions import Expression, Template
+from tosmith.targets.file_format import RuleTable, TargetFile, read_target_file
 from tosmith.targets.judging import LAYER_NAMES
 from tosmith.targets.layers import MODEL_FACTS
 from tosmith.targets.target import Rule, Target
 
 _DATA = Path(__file__).parent / "data"
-_VERSION = 1
 _LONGEST_CHAIN = 16
 _FORMATS = ("onnx", "tflite", "tosa")
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class _RuleTable(_Table):
-    id: str = Field(min_length=1)
-    title: str | None = None
-    format: Literal["onnx", "tflite", "tosa"] | None = None
-    when: str | None = None
-    require: str
-    reason: str = Field(min_length=1)
-    remedy: str = Field(min_length=1)
-    source: str = ""
-
-
-class _LayerRule(_RuleTable):
-    ops: list[str] = []
-    verdict: Literal["host", "undocumented"] = "host"
-
-
-class _ModelRule(_RuleTable):
-    rejects: bool = True
-
-
-class _Operators(_Table):
-    source: str = Field(min_length=1)
-    onnx: list[str] = []
-    tflite: list[str] = []
-    tosa: list[str] = []
-    patterns: list[Literal["PRelu", "HardSwish", "GELU", "LayerNorm"]] = []
-    without: list[str] = []
-
-
-class _File(_Table):
-    version: int
-    extends: str | list[str] = []
-    description: str | None = None
-    source: str = ""  # of its rules that name none
-    judges: Literal["source", "tosa"] | None = None
-    parts: Literal["onnx", "tosa"] | None = None
-    options: Literal["tidl", "none"] | None = None
-    max_subgraphs: int | None = Field(default=None, ge=1)
-    notes: list[str] = []
-    drop: list[str] = []
-    operators: _Operators | None = None
-    remedies: dict[str, str] = {}
-    rules: list[_LayerRule] = []
-    model_rules: list[_ModelRule] = []
 
 
 def target_names() -> list[str]:
@@ -100,48 +49,24 @@ def load_target(target: str | os.PathLike[str] | Target) -> Target:
             f"--target: there is no target {str(target)!r}{guess}; "
             f"give a .toml file or one of {', '.join(target_names())}"
         )
-    return _merged(path)
+    return _merged(path, str(path))
 
 
 @cache
 def _built_in(name: str) -> Target:
-    return _merged(_DATA / f"{name}.toml")
+    return _merged(_DATA / f"{name}.toml", name)
 
 
-def _read(path: Path) -> _File:
-    try:
-        content = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FileError(f"'{path}' is not TOML in UTF-8: {error}") from None
-    if content.get("version") != _VERSION:
-        found = f"is of version {content['version']!r}" if "version" in content else "has no version"
-        raise FileError(f"'{path}' {found}, and this tosmith reads target files with `version = {_VERSION}`")
-    try:
-        return _File.model_validate(content)
-    except ValidationError as error:
-        raise FileError("\n".join(_fault(path, content, fault) for fault in error.errors()[:10])) from None
-
-
-def _fault(path: Path, content: Mapping[str, Any], fault: Mapping[str, Any]) -> str:
-    keys, place = list(fault["loc"]), ""
-    if keys[0] in ("rules", "model_rules") and len(keys) > 2:
-        place = f"rule {content[keys[0]][keys[1]].get('id', keys[1] + 1)!r}: "
-        keys = keys[2:]
-    key = ".".join(map(str, keys))
-    wording = {"extra_forbidden": f"{key!r} is no key of a target file", "missing": f"{key!r} is missing"}
-    return f"'{path}': {place}" + wording.get(fault["type"], f"{key} is {fault['input']!r}: {fault['msg']}")
-
-
-def _chain(path: Path, found: dict[Path, _File], above: Sequence[Path] = ()) -> dict[Path, _File]:
+def _chain(path: Path, found: dict[Path, TargetFile], above: Sequence[Path] = ()) -> dict[Path, TargetFile]:
     """The files that make a target, bases first."""
+    file = read_target_file(path)
     identity = path.resolve()
     if identity in above:
         raise FileError(f"'{path}' extends itself")
     if len(above) + len(found) >= _LONGEST_CHAIN:
         raise FileError(f"'{path}': a target is made of at most {_LONGEST_CHAIN} files")
-    file = _read(path)
     for name in [file.extends] if isinstance(file.extends, str) else file.extends:
-        base = _DATA / f"{name}.toml" if name in target_names() else path.parent / name
+        base = _DATA / f"{name}.toml" if name in target_names() else path.parent / name.replace("\\", "/")
         if not os.path.isfile(base):
             raise FileError(f"'{path}' extends {name!r}, which is neither a built-in target nor a file")
         if base.resolve() not in map(Path.resolve, found):
@@ -150,7 +75,7 @@ def _chain(path: Path, found: dict[Path, _File], above: Sequence[Path] = ()) -> 
     return found
 
 
-def _rules(path: Path, tables: Sequence[_RuleTable], names: Collection[str], source: str) -> dict[str, Rule]:
+def _rules(path: Path, tables: Sequence[RuleTable], names: Collection[str], source: str) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     for table in tables:
         if table.id in rules:
@@ -182,7 +107,7 @@ def _check_operator_names(rules: Iterable[Rule], listed: Collection[str]) -> Non
                 raise FileError(f"'{rule.file}': rule {rule.id!r}: ops: there is no operator {op!r}")
 
 
-def _merged(path: Path) -> Target:
+def _merged(path: Path, argument: str) -> Target:
     """A later file's settings, and its rules of the same id, take the place of an earlier one's."""
     settings: dict[str, Any] = {
         "description": "",
@@ -222,6 +147,7 @@ def _merged(path: Path) -> Target:
     settings.setdefault("parts", "onnx" if settings["judges"] == "source" else "tosa")
     return Target(
         name=path.stem,
+        flag=flag("--target", argument),
         notes=tuple(notes),
         operators=operators,
         operators_source=source,

@@ -13,29 +13,46 @@ from tosmith.frontends.driver import Blocked
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import DType, Graph, Layer, Node, Value, verify
 from tosmith.model import Model, load
-from tosmith.model.loading import checked_shapes, listed_names
-from tosmith.model.sources import Source, is_tosa, read_source
+from tosmith.model.sources import Source, is_tosa
 from tosmith.summary import multiply_adds
 from tosmith.targets.layers import LayerFacts, ModelFacts, Operand
+from tosmith.targets.options import cut_of, source_of
 from tosmith.targets.source_layers import source_layers
+from tosmith.targets.source_tensors import STORAGE, typed_graph
 from tosmith.targets.tosa_facts import node_facts
 
-_READING = ("signature", "checkpoint", "example_inputs")
 
-
-def tosa_layers(source: Any, **options: Any) -> ModelFacts:
+def tosa_layers(model: Any, **options: Any) -> ModelFacts:
     """For a model that converts, layer k is node k of its legal graph. `options` are `tosmith.load`'s."""
-    if isinstance(source, Model):
+    if isinstance(model, Model):
         if given := [name for name, value in options.items() if value not in (None, "source", [], (), {})]:
             raise InputError(f"{given[0]} does not apply to a model that is loaded already")
-        return _described(source._legal, source.notes)
-    if not (is_tosa(source) or isinstance(source, Source)):
-        source = read_source(source, **{name: options.pop(name, None) for name in _READING})
+        return _described(model._legal, model.notes)
+    source = model if is_tosa(model) else source_of(model, options)
     try:
-        model = load(source, **options)
+        return converted_layers(source, options)[1]
     except Blocked as blocked:
         return _around(blocked, source, options)
-    return _described(model._legal, model.notes)
+
+
+def converted_layers(source: Any, options: Mapping[str, Any]) -> tuple[Model, ModelFacts]:
+    """The same, with the converted model. One that does not convert is refused."""
+    source = source if is_tosa(source) else source_of(source, options)
+    model = load(source, **options)
+    facts = _described(model._legal, model.notes)
+    return model, facts if is_tosa(source) else replace(facts, converted=_layers_of(source, options))
+
+
+def _layers_of(source: Source, options: Mapping[str, Any]) -> list[SourceNode]:
+    """Without the nodes that only say how a constant is stored."""
+    layers, stored = [], set[str | None]()
+    for node in cut_of(source, options).nodes:
+        is_fixed = all(name in stored or source.graph.tensor(name).read for name in node.reads)
+        if node.op in STORAGE and is_fixed:
+            stored.update(node.outputs)
+        else:
+            layers.append(node)
+    return layers
 
 
 def _described(graph: Graph, notes: Sequence[str]) -> ModelFacts:
@@ -121,8 +138,7 @@ def _around(blocked: Blocked, source: Source, options: Mapping[str, Any]) -> Mod
     converted = _described(rest, notes)
     work = {}
     if source.graph.framework in ("onnx", "tflite"):
-        starts, ends = (listed_names(options.get(side)) for side in ("start_at", "end_at"))
-        whole = source_layers(source, checked_shapes(options.get("shapes")), starts, ends)
+        whole = source_layers(source, typed_graph(source, cut_of(source, options)))
         work = {Layer(layer.name, layer.op): layer.multiply_adds for layer in whole.layers}
     else:
         notes.append("the multiply-adds of the layers that do not convert are not counted")
@@ -136,4 +152,5 @@ def _around(blocked: Blocked, source: Source, options: Mapping[str, Any]) -> Mod
         )
 
     layers = [*converted.layers, *map(lost, blocked.lost)]
-    return replace(converted, layers=layers, facts={**converted.facts, "converts": False}, notes=notes)
+    facts = {**converted.facts, "converts": False}
+    return replace(converted, layers=layers, facts=facts, converted=_layers_of(source, options))

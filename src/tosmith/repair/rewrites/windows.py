@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from tosmith.ops.convolution import same_pads
 from tosmith.repair.editing import Declined, attributes, shape
 
 
@@ -25,12 +26,8 @@ class Window:
         strides, dilations = (list(attrs.get(name, [1] * axes)) for name in ("strides", "dilations"))
         pads, mode = list(attrs.get("pads", [0] * 2 * axes)), attrs.get("auto_pad", "NOTSET")
         if mode.startswith("SAME"):
-            totals = [
-                max(0, (-(-size // s) - 1) * s + (k - 1) * d + 1 - size)
-                for size, k, s, d in zip(sizes, kernel, strides, dilations, strict=True)
-            ]
-            less, more = [t // 2 for t in totals], [t - t // 2 for t in totals]
-            pads = less + more if mode == "SAME_UPPER" else more + less
+            pairs = same_pads(sizes, kernel, strides, dilations, lower=mode == "SAME_LOWER")
+            pads = [pair[side] for side in (0, 1) for pair in pairs]
         return Window(kernel, strides, dilations, pads[:axes], pads[axes:])
 
     def attributes(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from tosmith.frontends.onnx.tensors import declared, text
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import TensorType
 from tosmith.model.plan import Port
+from tosmith.targets.onnx_texts import escape_texts
 from tosmith.targets.parts.boundaries import Cut, Selected
 from tosmith.targets.parts.folder import Piece, Pieces
 
@@ -49,6 +50,7 @@ class _File:
     def __init__(self, path: Path, selected: Selected) -> None:
         self.model = parse(path)
         external.embed(self.model, path)
+        escape_texts(self.model)
         graph = self.model.graph
         self.selected = selected
         self.nodes = dict(zip(selected.graph.nodes, graph.node, strict=True))

@@ -5,22 +5,16 @@ from contextlib import suppress
 from tosmith.errors import ConversionError
 from tosmith.frontends.cutting import input_types, needed_nodes
 from tosmith.frontends.driver import Run, Scope
-from tosmith.ir import DType, TensorType, Value, placeholder
+from tosmith.ir import Value, placeholder
 from tosmith.model.sources import Source
 from tosmith.targets.parts.boundaries import Selected
 from tosmith.targets.source_tensors import TypedGraph
 
-_DTYPES = {dtype.label: dtype for dtype in DType}
-
 
 def select(source: Source, typed: TypedGraph, is_whole: bool) -> Selected:
     """A whole model keeps even the inputs that it ignores, as it does in `load`."""
-    inputs = source.graph.inputs if is_whole else typed.inputs
-    types = {
-        name: TensorType(_DTYPES[x.dtype], x.static_shape)
-        for name, x in typed.operands.items()
-        if x.dtype in _DTYPES and x.static_shape is not None
-    }
+    inputs = list(dict.fromkeys(source.graph.inputs)) if is_whole else typed.inputs
+    types = {name: type for name, x in typed.operands.items() if (type := x.static_type)}
     unsized = [name for name in inputs if name not in types and source.graph.tensor(name).dtype]
     types |= input_types(source.graph, unsized, {}, [])  # refuses them, with the --shape to give
     nodes = needed_nodes(source.graph, set(inputs), typed.outputs)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tosmith.model import Model, load
-from tosmith.model.loading import checked_shapes, listed_names
+from tosmith.errors import Caution
+from tosmith.model import Model
 from tosmith.model.plan import Plan
-from tosmith.model.sources import read_source
-from tosmith.targets.assessment import Assessment, assess, model_facts
+from tosmith.model.sources import Source
+from tosmith.targets.assessment import Assessment, assess, readable_source
 from tosmith.targets.checking import report_of
+from tosmith.targets.options import cut_of
 from tosmith.targets.parts.boundaries import cut_source
 from tosmith.targets.parts.folder import Pieces, check_folder, write_folder
 from tosmith.targets.parts.from_onnx import cut_onnx
@@ -19,9 +20,14 @@ from tosmith.targets.parts.from_source import convert_parts
 from tosmith.targets.parts.from_tosa import cut_tosa
 from tosmith.targets.parts.selecting import select
 from tosmith.targets.report import Report
-from tosmith.targets.source_tensors import typed_graph
+from tosmith.targets.source_layers import source_layers
+from tosmith.targets.source_tensors import TypedGraph, typed_graph
 from tosmith.targets.target import Target
 from tosmith.targets.target_file import load_target
+from tosmith.targets.tosa_layers import converted_layers
+
+# The built-in rules on a whole model whose remedy is to partition it.
+_MENDED_BY_CUTTING = ("no-fallback", "whole-model", "scattered-layers")
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,19 @@ def write_parts(
     check_folder(folder, model)
     loaded = load_target(target)
     if loaded.judges == "tosa":
-        converted = load(model, **options)
-        assessment = assess(model_facts(converted, loaded), loaded, allow, deny)
+        converted, facts = converted_layers(model, options)
+        assessment = assess(facts, loaded, allow, deny)
         pieces = _cut_legal_graph(converted, assessment)
     else:
-        assessment = assess(model_facts(model, loaded, **options), loaded, allow, deny)
-        pieces = _cut_source_graph(model, assessment, options)
+        source = readable_source(model, loaded, options)
+        typed = typed_graph(source, cut_of(source, options))
+        assessment = assess(source_layers(source, typed), loaded, allow, deny)
+        is_whole = not (options.get("start_at") or options.get("end_at"))
+        pieces = _cut_source_graph(model, source, typed, assessment, is_whole)
     report = report_of(assessment)
-    return Written(write_folder(folder, loaded.name, pieces), report, (*report.notes, *pieces.notes))
+    cautions = [Caution(f"{x.reason}; {x.remedy}") for x in report.faults if x.rule not in _MENDED_BY_CUTTING]
+    notes = (*report.notes, *pieces.notes, *cautions)
+    return Written(write_folder(folder, loaded.name, pieces), report, notes)
 
 
 def _cut_legal_graph(model: Model, assessment: Assessment) -> Pieces:
@@ -60,11 +71,10 @@ def _cut_legal_graph(model: Model, assessment: Assessment) -> Pieces:
     return cut_tosa(model, groups, f".{assessment.target.parts}")
 
 
-def _cut_source_graph(path: Path, assessment: Assessment, options: dict[str, Any]) -> Pieces:
-    source = read_source(path, options.get("signature"))
-    starts, ends = (listed_names(options.get(key)) for key in ("start_at", "end_at"))
-    typed = typed_graph(source, checked_shapes(options.get("shapes")), starts, ends)
-    selected = select(source, typed, is_whole=not (starts or ends))
+def _cut_source_graph(
+    path: Path, source: Source, typed: TypedGraph, assessment: Assessment, is_whole: bool
+) -> Pieces:
+    selected = select(source, typed, is_whole)
     groups = [(part.accelerated, [typed.nodes[k] for k in part.nodes]) for part in assessment.partition.parts]
     cuts = cut_source(selected, groups)
     if assessment.target.parts == "tosa":

@@ -1,0 +1,122 @@
+"""What one target file may hold. Every release must open version 1."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from reprlib import Repr
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tosmith.errors import FileError
+from tosmith.files import read_bytes
+
+_VERSION = 1
+_LARGEST_FILE = 2**20
+_MOST_DOTS = 1000  # the parser's memory grows with the square of a dotted key's length
+_MOST_FAULTS = 10
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class RuleTable(_Table):
+    id: str = Field(min_length=1)
+    title: str | None = None
+    format: Literal["onnx", "tflite", "tosa"] | None = None
+    when: str | None = None
+    require: str
+    reason: str = Field(min_length=1)
+    remedy: str = Field(min_length=1)
+    source: str = ""
+
+
+class _LayerRule(RuleTable):
+    ops: list[str] = []
+    verdict: Literal["host", "undocumented"] = "host"
+
+
+class _ModelRule(RuleTable):
+    rejects: bool = True
+
+
+class _Operators(_Table):
+    source: str = Field(min_length=1)
+    onnx: list[str] = []
+    tflite: list[str] = []
+    tosa: list[str] = []
+    patterns: list[Literal["PRelu", "HardSwish", "GELU", "LayerNorm"]] = []
+    without: list[str] = []
+
+
+class TargetFile(_Table):
+    version: int
+    extends: str | list[str] = []
+    description: str | None = None
+    source: str = ""  # of its rules that name none
+    judges: Literal["source", "tosa"] | None = None
+    parts: Literal["onnx", "tosa"] | None = None
+    options: Literal["tidl", "none"] | None = None
+    max_subgraphs: int | None = Field(default=None, ge=1, le=2**31)
+    notes: list[str] = []
+    drop: list[str] = []
+    operators: _Operators | None = None
+    remedies: dict[str, str] = {}
+    rules: list[_LayerRule] = []
+    model_rules: list[_ModelRule] = []
+
+
+def read_target_file(path: Path) -> TargetFile:
+    content = _parse(path)
+    if content.get("version") != _VERSION:
+        found = f"is of version {_shown(content['version'])}" if "version" in content else "has no version"
+        raise FileError(f"'{path}' {found}, and this tosmith reads target files with `version = {_VERSION}`")
+    try:
+        return TargetFile.model_validate(content)
+    except ValidationError as error:
+        faults = dict.fromkeys(_fault(content, fault) for fault in error.errors()[:_MOST_FAULTS])
+        raise FileError("\n".join(f"'{path}': {fault}" for fault in faults)) from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if os.path.isfile(path) and (size := path.stat().st_size) > _LARGEST_FILE:
+        raise FileError(f"'{path}' has {size:,} bytes, and the limit for a target file is 1 MiB")
+    data = read_bytes(path)
+    if any(line.count(b".") > _MOST_DOTS for line in data.splitlines()):
+        raise FileError(f"'{path}' has a line with more than {_MOST_DOTS:,} dots, which is the limit")
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except RecursionError:
+        raise FileError(f"'{path}' nests its lists and tables too deeply to be a target file") from None
+    except ValueError as error:
+        hint = "; in a path, write / for a backslash" if b"\\" in data and "\\" in str(error) else ""
+        raise FileError(f"'{path}' is not TOML in UTF-8: {error}{hint}") from None
+
+
+def _fault(content: Mapping[str, Any], fault: Mapping[str, Any]) -> str:
+    keys, place = list(fault["loc"]), ""
+    if keys[0] in ("rules", "model_rules") and len(keys) > 2:
+        place = f"rule {_shown(content[keys[0]][keys[1]].get('id', keys[1] + 1))}: "
+        keys = keys[2:]
+    if keys[0] == "extends":
+        return f"extends is {_shown(content['extends'])}, and must be a string or a list of strings"
+    key = ".".join(map(str, keys))
+    if fault["type"] == "extra_forbidden":
+        return f"{place}{key!r} is no key of a target file"
+    if fault["type"] == "missing":
+        return f"{place}{key!r} is missing"
+    rule = fault["msg"].partition("should ")[2].replace("a valid i", "an i").replace("a valid ", "a ")
+    if fault["type"] in ("model_type", "dict_type"):
+        rule = "be a table"
+    return f"{place}{key} is {_shown(fault['input'])}, and must {rule}"
+
+
+def _shown(value: Any) -> str:
+    brief = Repr()
+    brief.maxstring = 80
+    try:
+        return brief.repr(value)
+    except ValueError:  # Python will not print it
+        return "a number of thousands of digits"
