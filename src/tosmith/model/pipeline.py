@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,7 @@ class Pipeline:
 
     def _locate(self, name: str) -> Path:
         file = self._path.parent / name
-        if not file.is_file():
+        if not os.path.isfile(file):
             raise self._fault(f"'{file}' is missing")
         if not file.resolve().is_relative_to(self._path.parent.resolve()):
             raise self._fault(f"'{file}' is a link that leaves the plan's folder")
