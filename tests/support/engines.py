@@ -27,8 +27,8 @@ class Case:
         low, high = span or (dtype.lowest, dtype.highest)
         return np.asarray(self.rng.integers(low, high, shape, endpoint=True)).astype(dtype.numpy)
 
-    def given(self, array, dtype=None):
-        self.arrays.append(np.array(array, order="C"))
+    def given(self, array, dtype=None, copy=True):
+        self.arrays.append(np.array(array, order="C", copy=copy))
         self.inputs.append(placeholder(TensorType(dtype or DType.of(array.dtype), array.shape)))
         return self.inputs[-1]
 

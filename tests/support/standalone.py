@@ -1,12 +1,14 @@
 """The generated C as a program of its own: under GCC's sanitizers, or for another processor under qemu."""
 
 import subprocess
+from unittest import mock
 
 import numpy as np
 
-from tosmith.engines.cpu.program import generate
+from tosmith.engines.cpu import program as programs
 from tosmith.engines.cpu.target import TARGETS, host_targets
 from tosmith.engines.cpu.toolchain import compile_c
+from tosmith.engines.rendering.code import element_type
 from tosmith.engines.schedule import schedule
 
 # Reads the weights and the arguments from standard input, and writes the results to standard output.
@@ -14,14 +16,16 @@ _MAIN = """
 long read(int, void *, size_t), write(int, const void *, size_t);
 int main(void) {
     static const size_t sizes[] = {%(sizes)s};
-    void *blocks[sizeof sizes / sizeof *sizes];
-    for (size_t k = 0; k < sizeof sizes / sizeof *sizes; k++) blocks[k] = block(sizes[k]);
-    for (int k = 1; k < %(given)d; k++)
-        for (size_t done = 0; done < sizes[k];) done += read(0, (char *)blocks[k] + done, sizes[k] - done);
+    static const char is_given[] = {%(is_given)s};
+    void *blocks[%(count)d];
+    for (int k = 0; k < %(count)d; k++) blocks[k] = block(sizes[k]);
+    for (int k = 0; k < %(count)d; k++)
+        for (size_t done = 0; is_given[k] && done < sizes[k];)
+            done += read(0, (char *)blocks[k] + done, sizes[k] - done);
     session *s = tosmith_open(blocks[1], blocks[0], %(threads)d);
     const int status = tosmith_run(s, blocks + 2);
     tosmith_close(s);
-    for (size_t k = %(given)d; k < sizeof sizes / sizeof *sizes; k++)
+    for (int k = %(first_result)d; k < %(last_result)d + 1; k++)
         for (size_t done = 0; done < sizes[k];) done += write(1, (char *)blocks[k] + done, sizes[k] - done);
     return status;
 }
@@ -63,16 +67,38 @@ void _start(void) { call(93, main(), 0, 0); }
 """
 
 
-def _run(case, target, threads, support, build):
-    plan = schedule(case.graph, target.machine)
-    program = generate(plan, target)
-    given = [program.weights, *case.arrays]
-    sizes = [
-        program.memory_size(threads),
-        *(array.nbytes for array in given),
-        *(type.nbytes for type in plan.results),
-    ]
-    main = _MAIN % {"sizes": ", ".join(map(str, sizes)), "given": len(given) + 1, "threads": threads}
+def _with_buffers_apart(plan, target, chooser):
+    """The program, and its weights and inner tensors, which it finds in slots after the results."""
+    apart, usual = {}, programs._Writer._address
+
+    def address(writer, buffer, offset, places):
+        if buffer.slot is not None or buffer in places:
+            return usual(writer, buffer, offset, places)
+        slot = apart.setdefault(buffer, len(plan.arguments) + len(plan.results) + len(apart))
+        return f"({element_type(buffer.type.dtype)} *)slots[{slot}] + {offset}"
+
+    with mock.patch.object(programs._Writer, "_address", address):
+        return programs.generate(plan, target, chooser), list(apart)
+
+
+def _run(case, target, threads, support, build, is_apart=False, chooser=None):
+    plan = schedule(case.graph, target.machine, chooser=chooser)
+    program, apart = (
+        _with_buffers_apart(plan, target, chooser) if is_apart else (programs.generate(plan, target), [])
+    )
+    # Each is the array that it begins as, or only a size.
+    blocks = [program.memory_size(threads), program.weights, *case.arrays]
+    blocks += [type.nbytes for type in plan.results]
+    blocks += [buffer.type.nbytes if buffer.data is None else buffer.data for buffer in apart]
+    given = [block for block in blocks if not isinstance(block, int)]
+    main = _MAIN % {
+        "sizes": ", ".join(str(getattr(block, "nbytes", block)) for block in blocks),
+        "is_given": ", ".join("0" if isinstance(block, int) else "1" for block in blocks),
+        "count": len(blocks),
+        "first_result": 2 + len(case.arrays),
+        "last_result": 1 + len(case.arrays) + len(plan.results),
+        "threads": threads,
+    }
     done = subprocess.run(
         build(program.source + support + main),
         input=b"".join(array.tobytes() for array in given),
@@ -87,8 +113,11 @@ def _run(case, target, threads, support, build):
     ]
 
 
-def run_with_address_sanitizer(case, folder):
-    """Every input, output, the weights and the arena is an allocation of its exact size."""
+def run_with_address_sanitizer(case, folder, target=None, chooser=None):
+    """Every tensor is an allocation of its exact size, since one arena would hide an overrun.
+
+    GCC builds the code of any x86 `target` for whatever vectors this machine has.
+    """
 
     def build(source):
         (folder / "model.c").write_text(source)
@@ -96,7 +125,7 @@ def run_with_address_sanitizer(case, folder):
         subprocess.run(["gcc", *flags, "model.c", "-o", "model", "-lm", "-pthread"], cwd=folder, check=True)
         return [folder / "model"]
 
-    return _run(case, host_targets()[-1], 2, _HOSTED, build)
+    return _run(case, target or host_targets()[-1], 2, _HOSTED, build, True, chooser)
 
 
 def run_on_aarch64(case, folder, target="neon"):

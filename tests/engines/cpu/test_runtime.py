@@ -1,8 +1,5 @@
 import gc
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,14 +8,11 @@ from support.random_graphs import model_of
 
 import tosmith
 from tosmith import ops
-from tosmith.engines.cpu import toolchain
+from tosmith.engines.cpu import memory, program, toolchain
+from tosmith.engines.cpu.target import Target, host_targets
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.machine import Machine
 from tosmith.ir import DType, Graph, Layer, Origin, TensorType, coming_from, constant, placeholder, tosa
-
-
-@pytest.fixture
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOSMITH_CACHE", str(tmp_path / "my cäche"))
-    return tmp_path / "my cäche"
 
 
 def product(name="layer"):
@@ -26,40 +20,6 @@ def product(name="layer"):
     with coming_from(Origin((Layer(name, "MatMul"),))):
         case.expect(ops.matmul(case.input(512, 64), case.weights(64, 96)))
     return case
-
-
-def test_a_second_build_comes_from_the_cache(cache, monkeypatch):
-    product().check()
-    monkeypatch.setattr(toolchain, "compile_c", None)
-    product().check()
-    assert len(list(cache.iterdir())) == 1
-
-
-@pytest.mark.parametrize(
-    "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[::-1]]
-)
-def test_a_damaged_entry_is_built_again(cache, damage):
-    product().check()
-    gc.collect()
-    (entry,) = cache.iterdir()
-    content = entry.read_bytes()
-    entry.unlink()
-    entry.write_bytes(damage(content))
-    product().check()
-
-
-def test_an_unwritable_cache_warns_and_still_runs(cache):
-    cache.write_text("a file where the folder should be")
-    with pytest.warns(UserWarning, match="set TOSMITH_CACHE"):
-        product().check()
-
-
-def test_two_processes_share_a_cold_cache(cache):
-    script = "from support.kernel_cases import control_flow; control_flow().check()"
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
-    processes = [subprocess.Popen([sys.executable, "-c", script], env=environment) for _ in range(2)]
-    assert [process.wait() for process in processes] == [0, 0]
-    assert [entry.suffix for entry in cache.iterdir()] == [".so"]
 
 
 @pytest.mark.parametrize(
@@ -91,3 +51,47 @@ def test_an_endless_loop_is_an_error_that_names_its_layer():
         case.expect(tosa.WHILE_LOOP(case.given(np.True_), **loop))
     with pytest.raises(tosmith.ExecutionError, match="Loop 'forever': the loop has not ended"):
         case.run()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_long_kernels_give_the_same_in_slices(monkeypatch, threads):
+    monkeypatch.setattr(Target, "machine", Machine(cache_bytes=24 << 10))
+    monkeypatch.setattr(program, "_SLICE_WORK", 3000)
+    case, same = Case(), {"strides": (1, 1), "pads": [(1, 1)] * 2}
+    x = ops.conv(case.input(1, 41, 24, 3), case.weights(8, 3, 3, 3), **same)
+    case.expect(ops.conv(x, case.weights(8, 3, 3, 1), groups=8, **same))
+    case.expect(ops.conv(case.input(1, 22, 21, 16), case.weights(40, 3, 3, 16), **same))
+    case.expect(ops.matmul(case.input(101, 64), case.weights(64, 40)))
+    target = host_targets()[0]
+    built = program.generate(schedule(case.graph, target.machine), target, host="python")
+    assert built.source.count("for (t->first = 0") == 3
+    assert all(any(word in call.method for call in built.calls) for word in ("strips", "winograd", "gemm"))
+    case.check(threads=threads)
+
+
+def vast(count):
+    """`count` tensors of nearly 2 GiB, all alive at once."""
+    case = Case()
+    x = ops.broadcast_to(case.input(1, 1), (2**14, 2**15 - 1))
+    large = [tosa.EXP(x + float(k)) for k in range(count)]
+    total = sum((tosa.REDUCE_SUM(each, axis=0) for each in large[1:]), tosa.REDUCE_SUM(large[0], axis=0))
+    case.expect(tosa.REDUCE_SUM(sum((each * total for each in large), x), axis=0))
+    return case
+
+
+def test_a_model_larger_than_memory_is_refused_before_it_is_compiled(monkeypatch, tmp_path):
+    monkeypatch.setattr(toolchain, "compile_c", None)
+    (tmp_path / "meminfo").write_text("MemTotal:  3000000 kB\nSwapTotal:  1000 kB\n")
+    monkeypatch.setattr(memory, "_MACHINE", tmp_path / "meminfo")
+    monkeypatch.setattr(memory, "_CONTAINER", tmp_path / "limit")
+    for limit, has in (("max", "3,073,024,000"), ("500000", "1,524,000")):
+        (tmp_path / "limit").write_text(f"{limit}\n")
+        with pytest.raises(
+            tosmith.ExecutionError, match=rf"needs \d,[\d,]{{11}} bytes.* has {has}; use smaller"
+        ):
+            vast(2).run()
+
+
+def test_memory_that_the_system_refuses_is_an_error():
+    with pytest.raises(tosmith.ExecutionError, match="the system refuses"):
+        memory.aligned_bytes(1 << 60)

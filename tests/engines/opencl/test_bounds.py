@@ -11,18 +11,29 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
 
 @pytest.mark.toolchains
-def test_convolution_kernels_stay_inside_their_tensors_and_do_not_race(tmp_path):
+@pytest.mark.parametrize("tests", ["opencl/test_convolution_kernels.py", "test_bounds.py::test_on_opencl"])
+def test_kernels_stay_inside_their_tensors_and_do_not_race(tmp_path, tests):
     assert OCLGRIND.exists(), "apt install oclgrind"
     (tmp_path / "oclgrind.icd").write_text(str(OCLGRIND))
-    tests = Path(__file__).with_name("test_convolution_kernels.py")
+    folder = Path(__file__).parents[1]
     simulated = {
         "OCL_ICD_VENDORS": str(tmp_path),
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_LOG": str(tmp_path / "log"),
     }
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-m", "toolchains", "-p", "support.exact_blocks", tests],
-        env=os.environ | simulated | {"PYTHONPATH": str(tests.parents[2])},
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-m",
+            "toolchains",
+            "-p",
+            "support.exact_blocks",
+            folder / tests,
+        ],
+        env=os.environ | simulated | {"PYTHONPATH": str(folder.parent)},
         capture_output=True,
         text=True,
     )

@@ -12,7 +12,7 @@ from tosmith.engines.schedule import schedule
 from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.steps import Winograd
 from tosmith.engines.settings import Settings
-from tosmith.engines.tuning import tuner
+from tosmith.engines.tuning import records, tuner
 from tosmith.engines.tuning.records import Entry, Record
 from tosmith.errors import FileError, TuningWarning
 from tosmith.ir import DType, tosa
@@ -70,7 +70,10 @@ def test_a_choice_that_the_engine_does_not_offer_is_ignored(record):
         (b"[" * 100_000, "damaged"),
         (b"[]", "not a tuning record"),
         (STORED | {"version": 2}, "version is 2"),
+        (STORED | {"version": [1]}, "must be a number"),
         (STORED | {"kernels": []}, "damaged"),
+        (STORED | {"device": {"threads": float("nan")}}, "must be text"),
+        (STORED | {"kernels": {"k": {"choice": {"run": [[1]]}, "tried": 1}}}, "only numbers and words"),
         (STORED | {"kernels": {"k": {"choice": 3, "tried": 1}}}, "'k'"),
         (STORED | {"device": STORED["device"] | {"processor": "Other"}}, "its processor is 'Other'"),
     ],
@@ -90,6 +93,17 @@ def test_an_unreadable_record_does_not_stop_a_compile(record):
     record.path.mkdir(parents=True)
     with pytest.warns(TuningWarning, match="is not used"):
         assert not gets_winograd()
+
+
+def test_a_record_that_another_process_holds_is_named(record, monkeypatch):
+    monkeypatch.setattr(records, "_LONGEST_WAIT", 0)
+    with record.editing(), pytest.raises(FileError, match="another process has held the tuning record"):
+        record.forget()
+
+
+def test_a_record_with_a_bom_and_crlf_is_the_same(record, tmp_path):
+    (tmp_path / "saved.JSON").write_text(f"\n{FIXTURE.read_text()}\n", "utf-8-sig", newline="\r\n")
+    assert record.take_in(tmp_path / "saved.JSON") == 2 and gets_winograd()
 
 
 def test_another_devices_import_counts_only_there(record):

@@ -58,9 +58,9 @@ def run_zig(arguments: Sequence[str], folder: Path, libc_cache: Path | None = No
 def _run(arguments: Sequence[str], folder: Path, libc_cache: Path | None) -> None:
     with scratch_folder() as passing:
         folders = {
-            "TMPDIR": passing,
-            "ZIG_LOCAL_CACHE_DIR": passing,
-            "ZIG_GLOBAL_CACHE_DIR": libc_cache or passing,
+            "TMPDIR": str(passing),
+            "ZIG_LOCAL_CACHE_DIR": str(passing),
+            "ZIG_GLOBAL_CACHE_DIR": str(libc_cache or passing),
         }
         try:
             zig = subprocess.Popen(
@@ -81,6 +81,11 @@ def _run(arguments: Sequence[str], folder: Path, libc_cache: Path | None) -> Non
                     zig.wait()
     if zig.returncode and any(sign in log for sign in _SIGNS_OF_A_FULL_DISK):
         raise _no_room("No space left on device")
+    if zig.returncode < 0:
+        raise ExecutionError(
+            f"the C compiler was ended by a signal ({signal.strsignal(-zig.returncode)}); "
+            f"it may lack memory, or room in '{passing.parent}', which TMPDIR can replace"
+        )
     if zig.returncode:
         raise ExecutionError(f"the C compiler failed with status {zig.returncode}:\n{log[:2000]}")
 

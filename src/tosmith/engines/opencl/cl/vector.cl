@@ -115,7 +115,8 @@ INLINE vf max_ignore(vf a, vf b) { return a != a ? b : at_least_vf(a, b); }
 INLINE vf min_ignore(vf a, vf b) { return a != a ? b : at_most_vf(a, b); }
 
 INLINE int clamp_index(int index, int count) { return least(most(index, 0), count - 1); }
-INLINE vi clamp_indices(vi index, int count) { return clamp(index, 0, count - 1); }
+/* Oclgrind misreads bounds that are scalars. */
+INLINE vi clamp_indices(vi index, int count) { return clamp(index, (vi)(0), (vi)(count - 1)); }
 
 /* Lane k takes lane k ^ distance, so that log2(LANES) of these reduce a vector. */
 #if LANES == 4
