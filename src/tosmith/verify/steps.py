@@ -22,8 +22,6 @@ def step_of(value: Value, spec: TensorSpec, all_quantized: bool = False) -> floa
         return max(spec.quantization.scale)
     if value.dtype.is_float:
         return _dequantized_step(value)
-    if spec.quantization and spec.dtype.kind == "f":
-        return max(spec.quantization.scale)
     return 1.0 if spec.quantization or (all_quantized and _is_narrow(value.dtype)) else None
 
 

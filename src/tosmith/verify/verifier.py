@@ -12,7 +12,7 @@ from tosmith.errors import InputError, TosmithError
 from tosmith.frontends.context import Rounding
 from tosmith.ir import Shape, TensorSpec, tosa
 from tosmith.model import Model, compile, load
-from tosmith.model.carrier import quantized, real_values, stands_for_integers
+from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers, wrong_names
 from tosmith.model.layout import TO_NCHW, IoLayout, permuted
 from tosmith.model.sources import is_tosa, read_source
 from tosmith.verify.comparison import Difference, Tolerance, compare
@@ -101,6 +101,8 @@ class Verifier:
         """
         if (samples if inputs is None else len(inputs)) < 1:
             raise InputError("verify needs at least one sample")
+        if seed < 0:
+            raise InputError(f"the seed must not be negative, and is {seed}")
         settings = {"engine": engine, "threads": threads, **choices}
         steps = self._output_steps(self.model)
         limit = self._limit(tolerance, in_steps=any(steps.values()))
@@ -156,13 +158,17 @@ class Verifier:
         }
 
     def _as_source_takes(self, sample: Arrays) -> Arrays:
+        """Checked here, because the source's runtime would put it less plainly."""
         specs = self.model.inputs
-        return {
-            name: quantized(name, x, specs[name])
-            if name in specs and stands_for_integers(x, specs[name])
-            else x
-            for name, x in sample.items()
-        }
+        if not isinstance(sample, Mapping) or sample.keys() != specs.keys():
+            raise wrong_names(sample, specs)
+        arrays = {}
+        for name, spec in specs.items():
+            x = sample[name]
+            arrays[name] = checked(
+                name, quantized(name, x, spec) if stands_for_integers(x, spec) else x, spec
+            )
+        return arrays
 
     def _random_trial(self, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
         samples, expected = random_trial(self.model, self._runtime, count, seed)
@@ -196,16 +202,16 @@ class Verifier:
             yield session.run({self._input_names[name]: array for name, array in sample.items()})
 
     def _locate(self, samples: Sequence[Arrays], limit: Tolerance, settings: Mapping[str, Any]) -> Divergence:
-        checked = self._checked
-        if checked is self.model:
-            graph, candidates = checked._graph, own_witnesses(checked)
+        model = self._checked
+        if model is self.model:
+            graph, candidates = model._graph, own_witnesses(model)
         else:
-            graph, candidates = checked._legal, matching_witnesses(self.model, checked)
+            graph, candidates = model._legal, matching_witnesses(self.model, model)
 
         def run(probe: Model) -> Arrays:
             return list(self._run(probe, samples, settings))[-1]
 
-        return first_divergence(graph, candidates, self._runtime, samples, run, checked.inputs, limit)
+        return first_divergence(graph, candidates, self._runtime, samples, run, model.inputs, limit)
 
 
 def _sized_as_nchw(convert: Callable[..., Model], remembered: Mapping[str, Shape]) -> Model | None:

@@ -1,6 +1,11 @@
-"""The frameworks' own runtimes. Each is a file with `NAME` and `start(part, wanted) -> Run`."""
+"""The frameworks' own runtimes. Each is a file with `NAME`, `FORKS` and `start(part, wanted) -> Run`.
 
-from collections.abc import Callable, Mapping, Sequence
+One that `FORKS` runs in a child process, so that a model which crashes it gets a message.
+"""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +16,7 @@ from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Array, TensorSpec
 from tosmith.model.layout import Relayout
+from tosmith.verify.runtimes.isolation import Crash, isolated
 
 Arrays = Mapping[str, Array]
 # From the inputs to the wanted tensors. A model's state lasts from one call to the next.
@@ -23,6 +29,11 @@ _RUNTIMES = {
     "tensorflow": ("tensorflow", "tensorflow"),
     "pytorch": ("pytorch", "torch"),
 }
+# Status codes, and places in a runtime's own source with their C++ signatures.
+_INTERNALS = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|\S+\.(cc|h|cpp):\d+ ([\w:<>*&, ]*::[\w<>:, ]+\(.*?\)( const)?( \[with .*?\])? (?=\w))?"
+)
 
 
 class InputsRefused(ExecutionError):
@@ -79,25 +90,32 @@ class Runtime:
         series = [samples[k : k + period] for k in range(0, len(samples), period)]
         return [results for each in series for results in self._run_afresh(each, wanted)]
 
+    def check_loads(self, wanted: Sequence[str]) -> None:
+        self._run_afresh([], wanted)
+
     def _run_afresh(self, samples: Sequence[Arrays], wanted: Sequence[str]) -> list[Arrays]:
+        def loading_then_results() -> Iterator[Arrays]:
+            run = self._module.start(self.part, wanted)
+            yield {}
+            yield from map(run, samples)
+
+        steps = isolated(loading_then_results()) if self._module.FORKS else loading_then_results()
         # These libraries' errors have no common base.
         try:
-            run = self._module.start(self.part, wanted)
+            next(steps)
         except Exception as error:
-            raise ExecutionError(
-                f"{self.name} cannot load the source, so there is nothing to compare with\n"
-                f"  {self.name} says: {_one_line(error)}\n"
-                "  to verify a part that it can load, use --start-at or --end-at"
-            ) from None
+            way_out = "to verify a part that it can load, use --start-at or --end-at"
+            raise ExecutionError(self._failure("load the source", error, way_out)) from None
         try:
-            return [run(sample) for sample in samples]
+            return list(steps)
         except Exception as error:
-            raise InputsRefused(
-                f"{self.name} cannot run the source on these inputs, so there is nothing to compare with\n"
-                f"  {self.name} says: {_one_line(error)}\n"
-                "  give inputs that suit the model with --input"
-            ) from None
+            way_out = "give inputs that suit the model with --input"
+            raise InputsRefused(self._failure("run the source on these inputs", error, way_out)) from None
 
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split()) or type(error).__name__
+    def _failure(self, act: str, error: Exception, way_out: str) -> str:
+        if isinstance(error, Crash):
+            cause = f"{self.name} crashed ({error})"
+        else:
+            text = _INTERNALS.sub("", " ".join(str(error).split())) or type(error).__name__
+            cause = f"{self.name} says: {textwrap.shorten(text, 600, placeholder=' …')}"
+        return f"{self.name} cannot {act}, so there is nothing to compare with\n  {cause}\n  {way_out}"

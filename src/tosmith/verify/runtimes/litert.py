@@ -13,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from tosmith.verify.runtimes import Arrays, Part, Run
 
 NAME = "LiteRT"
+FORKS = True
 
 
 def start(part: Part, wanted: Sequence[str]) -> Run:

@@ -10,10 +10,13 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
+from tosmith.frontends.onnx import external
+from tosmith.frontends.onnx.reader import parse
 from tosmith.verify.runtimes import Part, Run
 from tosmith.verify.runtimes.unsaturated import with_unsigned_weights
 
 NAME = "ONNX Runtime"
+FORKS = True
 _FATAL_ONLY = 4  # its errors also arrive as exceptions
 
 
@@ -27,9 +30,9 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
         model = copy.deepcopy(part.source)
     else:
         path = Path(part.source).absolute()
-        model = onnx.ModelProto.FromString(path.read_bytes())
+        model = parse(path)
         folder_key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(folder_key, str(path.parent))
+        options.add_session_config_entry(folder_key, str(external.resolve_links(model, path)))
     if part.is_cut:
         _cut(model.graph, part)
     declared = {output.name for output in model.graph.output}

@@ -15,6 +15,7 @@ from tosmith.frontends.pytorch.ports import input_ports, output_ports
 from tosmith.verify.runtimes import Arrays, Part, Run
 
 NAME = "PyTorch"
+FORKS = False  # a child would wait for ever for the threads that it has started
 
 
 def start(part: Part, wanted: Sequence[str]) -> Run:

@@ -8,23 +8,24 @@ import numpy as np
 
 from tosmith.errors import ExecutionError
 from tosmith.frontends.tensorflow import REGISTRY
-from tosmith.frontends.tensorflow.checkpoints import import_tensorflow
+from tosmith.frontends.tensorflow.checkpoints import Checkpoint, import_tensorflow
 from tosmith.frontends.tensorflow.initializers import DISTRIBUTIONS, default_seed
 from tosmith.frontends.tensorflow.inlining import producer
-from tosmith.frontends.tensorflow.layers import canonical
+from tosmith.frontends.tensorflow.layers import canonical, writes_variable
 from tosmith.frontends.tensorflow.schema import Message
 from tosmith.frontends.tensorflow.stored import Stored
 from tosmith.ir import TensorSpec
 from tosmith.verify.runtimes import Arrays, Part, Run
 
 NAME = "TensorFlow"
+FORKS = False  # a child would wait for ever for the threads that it has started
 tf = import_tensorflow("verify")
 _definitions = import_tensorflow("verify", "tensorflow.python.framework.op_def_registry")
 
 # A graph can also read and write files, and call Python. Only layers that stay inside it are run.
 _HARMLESS_WITH_STATE = re.compile(r"Assert|RestoreV2|StatefulPartitionedCall|(Stack|Random|Rng|Assign)\w+")
 _CONVERTED = set(REGISTRY)
-_REACHES_OUTSIDE = re.compile("File|PyFunc|Dataset|Debug|ImmutableConst")
+_REACHES_OUTSIDE = re.compile("File|Vocab|PyFunc|Dataset|Debug|ImmutableConst")
 
 
 def start(part: Part, wanted: Sequence[str]) -> Run:
@@ -33,19 +34,22 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
     assumed = {name: x for name, x in metadata.get("assumed", {}).items() if name not in part.inputs}
     renamed = metadata.get("own_names", {})
     own = {name: canonical(renamed.get(name, name)) for name in (*part.inputs, *wanted, *assumed)}
+    # A cut keeps writes that its own outputs may not wait for.
+    writes = [x.name for x in part.layers if writes_variable(x.op) and part.is_cut]
     # Only the flat form of the graph names the tensors inside functions.
     named = {node.name for node in stored.graph_def.node}
-    nodes = stored.graph_def.node if all(producer(x) in named for x in own.values()) else metadata["flat"]
+    is_outermost = named.issuperset(map(producer, [*own.values(), *writes]))
+    nodes = stored.graph_def.node if is_outermost else metadata["flat"]
     nodes, fed = _cut(nodes, {own[name]: spec for name, spec in part.inputs.items()})
     tensors = {name: fed.get(tensor, tensor) for name, tensor in own.items()}
 
-    needed = _needed(nodes, tensors.values())
+    needed = _needed(nodes, [*tensors.values(), *writes])
     setting = (
         [stored.saver.restore_op_name]
         if stored.saver
         else _initialisers(needed, nodes, metadata["initialisers"])
     )
-    session = _session(stored, _needed(nodes, [*tensors.values(), *setting]))
+    session = _session(stored, _needed(nodes, [*needed, *setting]))
     if stored.saver and stored.checkpoint:
         session.run(setting, {stored.saver.filename_tensor_name: stored.checkpoint.prefix})
     else:
@@ -55,7 +59,7 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
 
     def run(inputs: Arrays) -> Arrays:
         feeds = {_with_index(tensors[name]): array for name, array in {**assumed, **inputs}.items()}
-        results = session.run([_with_index(tensors[name]) for name in wanted], feeds)
+        results, _ = session.run(([_with_index(tensors[name]) for name in wanted], writes), feeds)
         return {name: np.asarray(result) for name, result in zip(wanted, results, strict=True)}
 
     return run
@@ -123,10 +127,27 @@ def _session(stored: Stored, nodes: Mapping[str, Any]) -> Any:
             pending += functions[name].node_def
         if node.op not in functions and not _stays_inside(node.op):
             raise ExecutionError(f"it would run {node.op} {node.name!r}, which may reach outside the model")
+    _restore_only_from(stored.checkpoint, graph_def)
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
     configuration = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
     return tf.compat.v1.Session(graph=graph, config=configuration)
+
+
+def _restore_only_from(checkpoint: Checkpoint | None, graph_def: Any) -> None:
+    """Whatever path the graph names, it reads the model's own checkpoint."""
+    prefix = tf.compat.v1.NodeDef(name="tosmith_checkpoint", op="Const")
+    prefix.attr["dtype"].type = tf.string.as_datatype_enum
+    prefix.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(checkpoint.prefix if checkpoint else ""))
+    bodies = [(function.node_def, f"{prefix.name}:output:0") for function in graph_def.library.function]
+    for nodes, tensor in [(graph_def.node, prefix.name), *bodies]:
+        restores = [node for node in nodes if node.op == "RestoreV2"]
+        for node in restores:
+            if checkpoint is None:
+                raise ExecutionError(f"it would run RestoreV2 {node.name!r}, which reads a file")
+            node.input[:1] = [tensor]
+        if restores:
+            nodes.append(prefix)
 
 
 def _stays_inside(op: str) -> bool:
