@@ -22,7 +22,8 @@ def definitions():
 
 def test_fields_have_tensorflows_numbers_and_types():
     theirs = import_module("tensorflow.core.protobuf.saved_model_pb2").SavedModel.DESCRIPTOR
-    pending, seen = [(schema.new("SavedModel").DESCRIPTOR, theirs)], set()
+    state = import_module("tensorflow.python.training.checkpoint_state_pb2").CheckpointState.DESCRIPTOR
+    pending, seen = [(schema.new(root.name).DESCRIPTOR, root) for root in (theirs, state)], set()
     while pending:
         ours, theirs = pending.pop()
         seen.add(ours.full_name)

@@ -1,6 +1,7 @@
 """SavedModels, Keras files and live models, judged by calling them in TensorFlow."""
 
 import runpy
+import zipfile
 from importlib import import_module
 from pathlib import Path
 
@@ -134,6 +135,88 @@ def test_weights_alone_are_refused(tmp_path, rng):
     two_way_model("keras", rng)[0].save_weights(tmp_path / "net.weights.h5")
     with pytest.raises(tosmith.FileError, match="no architecture"):
         tosmith.load(tmp_path / "net.weights.h5")
+
+
+def small_model(package, *first):
+    keras = import_module(package)
+    return keras.Sequential([keras.Input((2,)), *first, keras.layers.Dense(2, name="dense")])
+
+
+def repacked(path, change):
+    with zipfile.ZipFile(path) as archive:
+        records = change({name: archive.read(name) for name in archive.namelist()})
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, record in records.items():
+            archive.writestr(name, record)
+
+
+@pytest.mark.parametrize(("suffix", "message"), [(".keras", "list of records"), (".h5", "HDF5 data")])
+def test_a_truncated_keras_file_is_refused(tmp_path, suffix, message):
+    small_model("keras").save(path := tmp_path / f"net{suffix}")
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(tosmith.FileError, match=f"damaged: its {message}"):
+        tosmith.load(path)
+
+
+@pytest.mark.parametrize(
+    ("record", "content", "message"),
+    [
+        ("config.json", b"{", "'config.json' is not JSON"),
+        ("config.json", b'{"class_name": "Sequential"}', "Keras cannot load"),
+        ("metadata.json", b"[]", "the version of Keras"),
+        ("model.weights.h5", b"weights", "HDF5 data"),
+    ],
+)
+def test_a_damaged_record_is_named(tmp_path, record, content, message):
+    small_model("keras").save(path := tmp_path / "net.keras")
+    repacked(path, lambda records: records | {record: content})
+    with pytest.raises(tosmith.FileError, match=message):
+        tosmith.load(path)
+
+
+def test_a_name_that_is_not_text_is_damage(tmp_path):
+    small_model("keras").save(path := tmp_path / "net.h5")
+    path.write_bytes(path.read_bytes().replace(b"kernel\0", b"kerne\xff\0"))
+    with pytest.raises(tosmith.FileError, match="HDF5 data"):
+        tosmith.load(path)
+
+
+@pytest.mark.parametrize("how", ["link", "storage"])
+def test_weights_in_another_file_are_not_read(tmp_path, how):
+    h5py, bias = import_module("h5py"), "model_weights/dense/dense/bias:0"
+    small_model("tf_keras").save(path := tmp_path / "net.h5")
+    (tmp_path / "other").write_bytes(bytes(8))
+    with h5py.File(path, "r+") as file:
+        del file[bias]
+        if how == "link":
+            file[bias] = h5py.ExternalLink(tmp_path / "other", "bias")
+        else:
+            file.create_dataset(bias, (2,), np.float32, external=tmp_path / "other")
+    with pytest.raises(tosmith.FileError, match="bias:0' in another file"):
+        tosmith.load(path)
+
+
+def test_a_vocabulary_in_another_file_is_not_read(tmp_path):
+    (tmp_path / "words").write_text("3\n4\n")
+    lookup = import_module("tf_keras").layers.IntegerLookup(vocabulary=str(tmp_path / "words"))
+    small_model("tf_keras", lookup).save(str(tmp_path / "net.keras"))
+    with pytest.raises(tosmith.FileError, match="a vocabulary in the file"):
+        tosmith.load(tmp_path / "net.keras")
+
+
+def test_verify_restores_nothing_that_the_graph_names(tmp_path):
+    path = tf.train.Checkpoint(w=tf.Variable(1.0)).write(str(tmp_path / "other"))
+
+    def restoring(x):
+        key = "w/.ATTRIBUTES/VARIABLE_VALUE"
+        restored = tf.raw_ops.RestoreV2(
+            prefix=path, tensor_names=[key], shape_and_slices=[""], dtypes=[x.dtype]
+        )
+        with tf.control_dependencies(restored):
+            return x + 1
+
+    with pytest.raises(tosmith.ExecutionError, match=r"RestoreV2 .* reads a file"):
+        Verifier(graph_def(restoring, np.ones(2, np.float32))).check(engine="reference")
 
 
 def test_the_example(tmp_path, monkeypatch):

@@ -1,8 +1,16 @@
 """Variables, their initialisers and checkpoints, judged by TensorFlow."""
 
+import shutil
+
 import numpy as np
 import pytest
-from support.tensorflow_models import assert_graph_matches, assert_matches_tensorflow, graph_def, tf
+from support.tensorflow_models import (
+    assert_graph_matches,
+    assert_matches_tensorflow,
+    assert_same,
+    graph_def,
+    tf,
+)
 
 import tosmith
 from tosmith.verify import Verifier
@@ -168,14 +176,55 @@ def test_noise_whose_seed_is_state_is_refused():
         tosmith.load(noisy)
 
 
-def test_a_write_that_only_another_output_waits_for_is_noted():
+@pytest.mark.parametrize("resource", [True, False])
+@pytest.mark.parametrize("ends", [["y"], ["counted"], ["y", "counted"], ["inner"]])
+def test_the_writes_are_those_of_a_session(resource, ends):
     v1 = tf.compat.v1
-    with tf.Graph().as_default() as graph:
-        x, total = v1.placeholder(tf.float32, (1, 3), "x"), v1.Variable(X, name="total")
-        with (
-            tf.control_dependencies([tf.add(x, total, name="y")]),
-            tf.control_dependencies([total.assign(x)]),
-        ):
-            tf.identity(x, name="stored")
-    notes = tosmith.load(graph.as_graph_def(), end_at=["y"]).notes
-    assert any(note.startswith("each run writes 'total', as if all of 'y', 'stored'") for note in notes)
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x, total = v1.placeholder(tf.float32, (1, 3), "x"), v1.Variable(X, use_resource=resource)
+        y = tf.negative(tf.add(x, total, name="inner"), name="y")
+        with tf.control_dependencies([y]), tf.control_dependencies([total.assign_add(x)]):
+            tf.multiply(x, total.read_value(), name="counted")
+        session.run(total.initializer)
+        want = [session.run([f"{name}:0" for name in ends], {x: X}) for _ in range(3)]
+    ours = tosmith.compile(tosmith.load(graph.as_graph_def(), end_at=ends), "reference")
+    for expected in want:
+        assert_same(ours.run({"x": X}), expected)
+
+
+def test_a_cut_before_a_write_keeps_it_and_verifies():
+    total = tf.Variable(X)
+
+    @tf.function(input_signature=[tf.TensorSpec((1, 3), name="x")])
+    def step(x):
+        return tf.tanh(total.assign(tf.add(total, x, name="sum")))
+
+    verifier = Verifier(step, end_at=["sum"])
+    session = tosmith.compile(verifier.model, "reference")
+    assert [session.run({"x": X})["sum"].tolist() for _ in range(2)] == [(2 * X).tolist(), (3 * X).tolist()]
+    assert verifier.check(engine="reference").passed
+
+
+def saved_with(weight, folder):
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        network(tf.compat.v1.constant_initializer(weight))
+        session.run(tf.compat.v1.global_variables_initializer())
+        tf.compat.v1.train.Saver().save(session, str(folder / "net"))
+    return graph.as_graph_def()
+
+
+def test_a_copied_folder_gives_its_own_weights(tmp_path):
+    graph = saved_with(1, tmp_path / "training")
+    shutil.copytree(tmp_path / "training", tmp_path / "kept")
+    saved_with(5, tmp_path / "training")
+    model = tosmith.load(graph, checkpoint=tmp_path / "kept")
+    assert tosmith.compile(model, "reference").run({"x": X})["y"].tolist() == [[2] * 4]
+
+
+@pytest.mark.parametrize("part", ["index", "data-00000-of-00001"])
+@pytest.mark.parametrize("damage", [lambda data: data[:20], lambda data: data[:9] + b"?" + data[10:]])
+def test_a_damaged_checkpoint_is_named(tmp_path, part, damage):
+    graph, path = saved_with(1, tmp_path), tmp_path / f"net.{part}"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(tosmith.FileError, match="is damaged or incomplete"):
+        tosmith.load(graph, checkpoint=tmp_path)

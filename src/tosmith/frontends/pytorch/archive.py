@@ -6,9 +6,12 @@ the user's file: it gets a new archive, of the raw weights and of the graph as `
 
 import io
 import json
+import math
+import operator
 import re
 import zipfile
-import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,10 @@ from tosmith.errors import FileError
 from tosmith.files import read_bytes
 from tosmith.frontends.pytorch.quiet import quietly
 from tosmith.frontends.pytorch.screening import Unsafe, screened
+from tosmith.frontends.zip_records import Records, is_zip
+from tosmith.ir import format_shape
 
+_MOST_REPEATED = 1 << 25
 _GRAPH = "models/model.json"
 _TABLES = ("data/weights/model_weights_config.json", "data/constants/model_constants_config.json")
 _HOW_TO_EXPORT = """
@@ -27,10 +33,8 @@ _HOW_TO_EXPORT = """
     program = torch.export.export(model.eval(), (example_input,))
     torch.export.save(program, "model.pt2")"""
 _SAVE_AGAIN = "\n  if you trust the file:  tosmith.load(torch.export.load(path))"
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, AttributeError, EOFError, LookupError, RuntimeError, SyntaxError,
-    TypeError, ValueError,
-)  # fmt: skip
+# What JSON of another structure raises while it is screened.
+_MISSHAPEN = (AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,15 @@ class Archive:
 
 def checked_archive(path: Path) -> Archive:
     """Needs no torch."""
-    data = io.BytesIO(read_bytes(path))
+    data = read_bytes(path)
+    records = Records(path, data) if is_zip(data) else None
     try:
-        archive = zipfile.ZipFile(data) if zipfile.is_zipfile(data) else None
-        names = archive.namelist() if archive else []
-        _check_kind(path, {name.partition("/")[2] or name for name in names}, data.getvalue()[:32])
-        assert archive
-        return _copied(path, zipfile.Path(archive, names[0].partition("/")[0] + "/"))
+        names = records.names if records else []
+        _check_kind(path, {name.partition("/")[2] or name for name in names}, data[:32])
+        assert records
+        return _copied(path, records)
     except Unsafe as reason:
         raise FileError(f"'{path}' is refused, as loading it could run code: {reason}{_SAVE_AGAIN}") from None
-    except (*_DAMAGE, FileNotFoundError) as error:
-        raise FileError(f"'{path}' is damaged: {type(error).__name__}: {error}") from None
 
 
 def _check_kind(path: Path, names: set[str], start: bytes) -> None:
@@ -73,27 +75,59 @@ def _check_kind(path: Path, names: set[str], start: bytes) -> None:
     elif "data.pkl" in names or start.startswith(b"\x80") or not has_suffix:
         what = "a pickled checkpoint, which holds no graph, and can run code when it is loaded"
     else:
-        raise FileError(f"'{path}' is truncated, or is not a file from torch.export.save")
+        raise FileError(f"'{path}' is not a file from torch.export.save")
     raise FileError(f"'{path}' is {what}" + _HOW_TO_EXPORT.format(path=str(path)))
 
 
-def _copied(path: Path, root: zipfile.Path) -> Archive:
-    program = json.loads((root / _GRAPH).read_bytes())
-    guards = [str(guard) for guard in program.pop("guards_code", ())]
-    records = {_GRAPH: json.dumps(screened(program)).encode(), "data/sample_inputs/model.pt": b""}
-    for name in ("archive_format", "archive_version", ".data/version", "byteorder"):
-        records[name] = (root / name).read_bytes()
+def _copied(path: Path, records: Records) -> Archive:
+    root = records.names[0].partition("/")[0]
+
+    def read(name: str) -> bytes:
+        return records.read(f"{root}/{name}")
+
+    with _as_damage(path, _GRAPH):
+        program = json.loads(read(_GRAPH))
+        guards = [str(guard) for guard in program.pop("guards_code", ())]
+        copies = {_GRAPH: json.dumps(screened(program)).encode(), "data/sample_inputs/model.pt": b""}
+    copies |= {
+        name: read(name) for name in ("archive_format", "archive_version", ".data/version", "byteorder")
+    }
     for name in _TABLES:
-        table = json.loads((root / name).read_bytes())
-        for weight, entry in table["config"].items():
-            if entry["use_pickle"] or not re.fullmatch(r"(weight|tensor)_\d+", entry["path_name"]):
-                raise Unsafe(f"{weight!r} is a pickled object, not a plain tensor")
-            record = f"{name.rpartition('/')[0]}/{entry['path_name']}"
-            records[record] = (root / record).read_bytes()
-            if not records[record] and {"as_int": 0} not in entry["tensor_meta"]["sizes"]:
-                raise FileError(f"'{path}' has no values for {weight!r}; load the weights before exporting")
-        records[name] = json.dumps(screened(table)).encode()
-    return Archive(path, records, guards)
+        with _as_damage(path, name):
+            table = json.loads(read(name))
+            for weight, entry in table["config"].items():
+                if entry["use_pickle"] or not re.fullmatch(r"(weight|tensor)_\d+", entry["path_name"]):
+                    raise Unsafe(f"{weight!r} is a pickled object, not a plain tensor")
+                record = f"{name.rpartition('/')[0]}/{entry['path_name']}"
+                if record not in copies:  # tied weights share one
+                    copies[record] = read(record)
+                _check_weight(path, weight, entry["tensor_meta"], len(copies[record]))
+            copies[name] = json.dumps(screened(table)).encode()
+    return Archive(path, copies, guards)
+
+
+@contextmanager
+def _as_damage(path: Path, record: str) -> Iterator[None]:
+    try:
+        yield
+    except _MISSHAPEN as error:
+        raise FileError(
+            f"'{path}' is damaged, or is from another version of PyTorch: "
+            f"its record {record!r} is not the JSON that torch.export.save writes"
+        ) from error
+
+
+def _check_weight(path: Path, name: str, meta: Mapping[str, Any], stored_bytes: int) -> None:
+    """Strides of 0 let a few stored bytes stand for a tensor of any size, which the exporter writes out."""
+    shape = tuple(operator.index(size["as_int"]) for size in meta["sizes"])
+    count = math.prod(shape)
+    if count and not stored_bytes:
+        raise FileError(f"'{path}' has no values for {name!r}; load the weights before exporting")
+    if count > stored_bytes + _MOST_REPEATED:
+        raise FileError(
+            f"'{path}' has {stored_bytes:,} bytes for {name!r} of shape {format_shape(shape)}, "
+            f"and a weight may repeat at most {_MOST_REPEATED:,} elements"
+        )
 
 
 def load_program(archive: Archive) -> Any:

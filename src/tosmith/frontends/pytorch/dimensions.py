@@ -18,6 +18,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
     ast.Gt: operator.gt, ast.GtE: operator.ge, ast.And: all, ast.Or: any,
 }  # fmt: skip
+# Python's parser gives the last two for an expression that nests too deeply.
+_UNREADABLE = (ArithmeticError, KeyError, SyntaxError, TypeError, ValueError, MemoryError, RecursionError)
 _WAY_OUT = "\n  give other sizes with --shape, or export the model with examples of these"
 
 
@@ -43,7 +45,7 @@ def check_sizes(*, program: Any, guards: Sequence[str], context: Context) -> lis
     for guard in guards:
         try:
             holds = _value(ast.parse(guard, mode="eval").body, sizes)
-        except (ArithmeticError, KeyError, SyntaxError, TypeError, ValueError):
+        except _UNREADABLE:
             context.note(f"the export assumed {guard}, which is not checked")
             continue
         if not holds:

@@ -89,7 +89,7 @@ def _matching(pattern: re.Pattern[str], text: str, what: str) -> str:
 
 
 def _formula(text: str) -> str:
-    for node in ast.walk(ast.parse(text, mode="eval")):
+    for node in ast.walk(tree := _parsed(text)):
         match node:
             case ast.Name(name):
                 allowed = bool(_FORMULA_NAMES.fullmatch(name))
@@ -101,7 +101,14 @@ def _formula(text: str) -> str:
                 allowed = isinstance(node, _FORMULA_SYNTAX)
         if not allowed:
             raise Unsafe(f"it has the size {text[:80]!r}")
-    return ast.unparse(ast.parse(text, mode="eval"))
+    return ast.unparse(tree)
+
+
+def _parsed(text: str) -> ast.Expression:
+    try:
+        return ast.parse(text, mode="eval")
+    except MemoryError:  # how Python's parser says that it nests too deeply
+        raise Unsafe(f"it has the size {text[:80]!r}") from None
 
 
 def _container(tree: Mapping[str, Any], named_tuples: Mapping[str, Any]) -> dict[str, Any]:

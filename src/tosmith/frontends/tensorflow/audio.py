@@ -9,7 +9,7 @@ from tosmith.errors import require
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tensorflow.registry import REGISTRY, converts
-from tosmith.ir import DType, Level, Value, constant, tosa
+from tosmith.ir import DType, Value, constant, reserve, tosa
 
 _MEL_KNEE = 700  # in Hz. Mels are a multiple of log(1 + frequency / knee), and the multiple cancels.
 _QUIETEST_BAND = 1e-12
@@ -29,8 +29,8 @@ def audio_spectrogram(x: Value, *, window_size: int, stride: int, magnitude_squa
     length, starts = 1 << (window_size - 1).bit_length(), range(0, samples - window_size + 1, stride)
     if not starts:
         return ops.full((channels, 0, length // 2 + 1), 0, x.dtype)
-    require(4 * channels * len(starts) * length <= Level.BYTES, f"{len(starts)} frames are above 2 GiB")
-    places = constant(np.add.outer(starts, np.arange(window_size)), DType.INT32)
+    reserve(f"the places of {len(starts)} frames of {window_size} samples", 32 * len(starts) * window_size)
+    places = constant(np.add.outer(np.arange(len(starts)) * stride, np.arange(window_size)), DType.INT32)
     frames = ops.gather(ops.transpose(x, (1, 0)), places, 1) * np.hanning(window_size + 1)[:-1]
     real, imaginary = ops.real_dft(ops.pad(frames, [(0, 0), (0, 0), (0, length - window_size)]), -1)
     power = real * real + imaginary * imaginary
@@ -53,7 +53,7 @@ def mfcc(
     require(bins > 1, f"the spectrogram must have 2 frequencies or more, and is {spectrogram.type}")
     require(0 <= low < high, f"the frequency limits must rise from 0 or more, and are {low} and {high}")
     require(0 < count <= bands, f"it takes {count} coefficients from {bands} bands")
-    require(8 * bands * max(bins, count) <= Level.BYTES, f"the weights of {bands} bands are above 2 GiB")
+    reserve(f"the weights of {bands} bands", 32 * bands * max(bins, count))
     require(sample_rate.size == 1, f"the sample rate must be one number, and is {sample_rate.type}")
     if sample_rate.data is None:
         context.note(

@@ -2,14 +2,18 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tosmith.errors import ConversionError, FileError
 from tosmith.extras import import_extra
+from tosmith.files import read_bytes
+from tosmith.frontends.tensorflow.parsing import parse
 from tosmith.ir import Array
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -22,27 +26,37 @@ def import_tensorflow(purpose: str, module: str = "tensorflow") -> Any:
     return import_extra(module, "tensorflow", purpose)
 
 
+def _newest_in(folder: Path) -> str:
+    """Of the path in the file "checkpoint", only the last part counts.
+
+    TensorFlow often writes an absolute one, which in a copied folder leads back to the old weights.
+    """
+    if (state := folder / "checkpoint").is_file() and state.stat().st_size:
+        named = parse("CheckpointState", state, read_bytes(state)).model_checkpoint_path
+        name = PureWindowsPath(named).name  # which takes both kinds of slash
+        if {name, f"{name}.index"} & {path.name for path in folder.glob("*") if path.is_file()}:
+            return str(folder / name)
+    indices = sorted(folder.glob("*.index"))
+    if len(indices) != 1:
+        raise FileError(f"'{folder}' holds {len(indices)} checkpoints; name one, such as model.ckpt-1000")
+    return str(indices[0].with_suffix(""))
+
+
 class Checkpoint:
     """`path` is a checkpoint's prefix, one of its files, or a folder whose newest checkpoint is meant."""
 
     def __init__(self, path: Path) -> None:
+        self.prefix = _newest_in(path) if path.is_dir() else _PART_SUFFIX.sub("", str(path))
+        if not (Path(f"{self.prefix}.index").is_file() or Path(self.prefix).is_file()):
+            raise FileError(f"cannot read the checkpoint '{path}': there is no '{self.prefix}.index'")
         self._tf = import_tensorflow("reading a checkpoint")
-        self.prefix = _PART_SUFFIX.sub("", str(path))
-        if path.is_dir():
-            indices = sorted(path.glob("*.index"))
-            newest = self._tf.train.latest_checkpoint(self.prefix)
-            if not newest and len(indices) != 1:
-                raise FileError(
-                    f"'{path}' holds {len(indices)} checkpoints; name one, such as model.ckpt-1000"
-                )
-            self.prefix = newest or str(indices[0].with_suffix(""))
         try:
             self._reader = self._tf.train.load_checkpoint(str(Path(self.prefix).absolute()))
             self._keys = {name: [name] for name in self._reader.get_variable_to_shape_map()}
             if _OBJECT_GRAPH in self._keys:
                 self._keys = self._keys_by_variable_name() | self._keys
-        except (self._tf.errors.OpError, RuntimeError, ValueError) as error:
-            raise FileError(f"cannot read the checkpoint '{path}': {' '.join(str(error).split())}") from None
+        except (self._tf.errors.OpError, DecodeError, IndexError, RuntimeError, ValueError) as error:
+            raise self._damaged("its list of variables", error) from None
 
     def read(self, names: Sequence[str]) -> Array:
         """The variable that goes by any of these names."""
@@ -55,7 +69,13 @@ class Checkpoint:
         try:
             return np.asarray(self._reader.get_tensor(keys[0]))
         except (self._tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
-            raise FileError(f"the checkpoint '{self.prefix}' is damaged: {error}") from None
+            raise self._damaged(f"the value of {keys[0]!r}", error) from None
+
+    def _damaged(self, what: str, error: Exception) -> FileError:
+        return FileError(
+            f"the checkpoint '{self.prefix}' is damaged or incomplete: {what} cannot be read\n"
+            f"  TensorFlow says: {textwrap.shorten(str(error), 300, placeholder=' …')}"
+        )
 
     def _keys_by_variable_name(self) -> dict[str, list[str]]:
         """TensorFlow 2 files each variable under its place in the model, and lists its name beside that."""

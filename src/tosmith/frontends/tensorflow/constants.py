@@ -9,7 +9,10 @@ from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.elementwise import carried
 from tosmith.frontends.tensorflow.registry import converts
-from tosmith.ir import DType, Value, constant
+from tosmith.ir import DType, Value, constant, reserve
+from tosmith.ops.checks import check_parts
+
+_SORTING_BYTES = 40  # for each element, with the indices that lead there and back
 
 converts("BroadcastArgs")(shaping.broadcast_args)
 converts("OnesLike")(lambda x: ops.full(x.shape, 1, x.dtype))
@@ -66,7 +69,8 @@ def linear_space(start: Value, stop: Value, num: Value) -> Value:
 def invert_permutation(x: Value) -> Value:
     require(x.rank == 1, f"the permutation must be a vector, and is {x.type}")
     if x.data is not None:
-        require(sorted(x.data) == list(range(x.size)), f"{x.data} is no permutation")
+        reserve(f"inverting {x.type}", _SORTING_BYTES * x.size)
+        require(np.array_equal(np.sort(x.data), np.arange(x.size)), f"{x.data} is no permutation")
     return ops.scatter_nd(x, ops.unsqueeze(x, [1]), ops.cast(ops.positions(x.size), x.dtype))
 
 
@@ -81,6 +85,7 @@ def list_difference(x: Value, y: Value, *, out_idx: DType = DType.INT32) -> list
 
 @converts("Unique", "UniqueWithCounts")
 def unique(x: Value, *, out_idx: DType = DType.INT32) -> list[Value]:
+    reserve(f"sorting {x.type}", _SORTING_BYTES * x.size)
     values, places = indexing.unique(x, out_idx)
     return [values, places, constant(np.bincount(indexing.known(places)), out_idx)]
 
@@ -88,6 +93,7 @@ def unique(x: Value, *, out_idx: DType = DType.INT32) -> list[Value]:
 @converts("DynamicPartition")
 def dynamic_partition(x: Value, partitions: Value, *, num_partitions: int) -> list[Value]:
     require(x.shape[: partitions.rank] == partitions.shape, f"{partitions.type} does not fit {x.type}")
+    check_parts(num_partitions, "partitions")
     chosen = indexing.known(partitions).ravel()
     require(
         np.all((chosen >= 0) & (chosen < num_partitions)),

@@ -5,12 +5,9 @@ import numpy as np
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import floats, static_int
+from tosmith.frontends.tensorflow.elementwise import clip
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import DType, Value, constant, tosa
-
-
-def _bounded(x: Value, low: Value, high: Value) -> Value:
-    return ops.maximum(ops.minimum(x, high), low)
 
 
 def _fake_quant(x: Value, low: Value, high: Value, bits: int, narrow_range: bool, dividing: bool) -> Value:
@@ -22,7 +19,7 @@ def _fake_quant(x: Value, low: Value, high: Value, bits: int, narrow_range: bool
     step, inverse = ops.divide(span, last - first), ops.divide(last - first, span)
     zero = ops.round_away(ops.clamp(first - ops.divide(low, step), first, last))
     low, high = (first - zero) * step, ops.where(unset, 0, (last - zero) * step)
-    shifted = _bounded(floats(x), low, high) - low
+    shifted = clip(floats(x), low, high) - low
     levels = ops.divide(shifted, step) if dividing else shifted * inverse
     return tosa.FLOOR(levels - tosa.FLOOR(0.5 - low * inverse) + 0.5) * step
 
@@ -89,7 +86,7 @@ def quantize_and_dequantize(
     from_below = ops.less(below, above)
     step = ops.where(from_below, ops.divide(low, first or 1), ops.divide(high, last))
     if range_given:
-        x = _bounded(x, ops.where(from_below, low, step * first), ops.where(from_below, step * last, high))
+        x = clip(x, ops.where(from_below, low, step * first), ops.where(from_below, step * last, high))
     levels = x * ops.minimum(below, above)
     return (tosa.FLOOR(levels + 0.5) if round_mode == "HALF_UP" else ops.round_half_even(levels)) * step
 

@@ -118,7 +118,7 @@ def _as_while(
     require(len(inner.in_order()) == len(plain), "its body depends on its own output")
 
     def part(outputs: list[str]) -> SourceGraph:
-        nodes = inner.upstream(outputs, lambda _: True)
+        nodes = inner.upstream(outputs)
         return needed_part(with_branches(replace(graph, nodes=nodes, outputs=outputs)))
 
     going = port(tests[0], 0)

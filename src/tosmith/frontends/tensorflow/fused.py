@@ -7,6 +7,7 @@ from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.common.operands import floats, static_pairs
 from tosmith.frontends.tensorflow.convolution import bias_add, convolution, depthwise_convolution
+from tosmith.frontends.tensorflow.linalg import matmul
 from tosmith.frontends.tensorflow.normalization import fused_batch_norm
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.frontends.tensorflow.resizing import resize_bilinear
@@ -93,9 +94,7 @@ def fused_matmul(
     num_args: int = 0,
 ) -> Value:
     a, b = floats(a, rank=2), floats(b, "the weight", rank=2)
-    y = ops.matmul(
-        ops.transpose(a, (1, 0)) if transpose_a else a, ops.transpose(b, (1, 0)) if transpose_b else b
-    )
+    y = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
     return _finished(y, args, fused_ops, "NHWC", epsilon, leakyrelu_alpha)
 
 

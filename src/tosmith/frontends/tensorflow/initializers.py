@@ -2,19 +2,16 @@
 
 import math
 import zlib
-from collections.abc import Callable
 
 import numpy as np
 
 from tosmith.errors import require
 from tosmith.frontends.context import Context, static, static_ints, static_number
 from tosmith.frontends.tensorflow import philox
-from tosmith.frontends.tensorflow.philox import Philox
+from tosmith.frontends.tensorflow.philox import Distribution, Philox
 from tosmith.frontends.tensorflow.registry import REGISTRY, converts
-from tosmith.ir import Array, DType, Value, constant
+from tosmith.ir import DType, Value, constant, reserve
 from tosmith.ops import evaluated
-
-Distribution = Callable[[Philox, int, DType], Array]
 
 DISTRIBUTIONS: dict[str, Distribution] = {
     "RandomUniform": philox.uniform,
@@ -27,7 +24,9 @@ _STATELESS: dict[str, Distribution] = {
     "StatelessTruncatedNormal": philox.truncated_normal,
 }
 _PHILOX, _DEVICE_DEFAULT = 1, 3
-_MOST_SAMPLES = 2**27
+# An initialiser scales and shifts its draw, so this is for about 33 million float32 weights.
+_MOST_BYTES = 384 << 20
+_LARGEST_FACTORED = 4096 * 2048  # elements; factoring takes their number to the power 1.5
 _RANDOM = "it draws random numbers, and TOSA has no source of them"
 
 REGISTRY.refuses(
@@ -50,12 +49,20 @@ def _seeded(seed: Value) -> Philox:
     return Philox.from_stateless_seed(*static_ints(seed, "the seed"))
 
 
-def _drawn(distribution: Distribution, generator: Philox, shape: Value, dtype: DType) -> Value:
+def _drawn(
+    distribution: Distribution, generator: Philox, shape: Value, dtype: DType, context: Context
+) -> Value:
     dims = static_ints(shape, "the shape")
     require(dtype.is_float, f"it draws {dtype}, and only floats are supported")
-    count = math.prod(dims)
-    require(count <= _MOST_SAMPLES, f"it draws {count:,} numbers, and the limit is {_MOST_SAMPLES:,}")
-    return constant(distribution(generator, count, dtype).reshape(dims))
+    count, allowance = math.prod(dims), context.scope.run.allowance
+    nbytes = count * dtype.numpy.itemsize
+    require(
+        allowance.spent + nbytes <= _MOST_BYTES,
+        f"it draws {count:,} numbers, and all initialisers together may compute {_MOST_BYTES >> 20} MiB; "
+        "give --checkpoint",
+    )
+    reserve(f"{count:,} random numbers", nbytes, nbytes // 20)  # which earns enough to scale and shift them
+    return constant(philox.draw(distribution, generator, count, dtype).reshape(dims))
 
 
 @converts(*DISTRIBUTIONS)
@@ -66,12 +73,12 @@ def first_draw(
     if not (seed or seed2):
         seed2 = default_seed(context.node.name)
     generator = Philox(seed % 2**64, seed2 % 2**64 << 64)
-    return _drawn(DISTRIBUTIONS[context.node.op], generator, shape, dtype)
+    return _drawn(DISTRIBUTIONS[context.node.op], generator, shape, dtype, context)
 
 
 @converts(*_STATELESS)
 def from_seed(shape: Value, seed: Value, *, dtype: DType = DType.FP32, context: Context) -> Value:
-    return _drawn(_STATELESS[context.node.op], _seeded(seed), shape, dtype)
+    return _drawn(_STATELESS[context.node.op], _seeded(seed), shape, dtype, context)
 
 
 @converts(*(f"{op}V2" for op in _STATELESS))
@@ -84,7 +91,7 @@ def from_key(
     )
     low, high = static_ints(counter, "the counter")[:2]
     generator = Philox(static_ints(key, "the key")[0], low | high << 64)
-    return _drawn(_STATELESS[context.node.op.removesuffix("V2")], generator, shape, dtype)
+    return _drawn(_STATELESS[context.node.op.removesuffix("V2")], generator, shape, dtype, context)
 
 
 @converts("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
@@ -101,5 +108,8 @@ def algorithm() -> Value:
 
 @converts("Qr")
 def orthogonal_factors(x: Value, *, full_matrices: bool = False) -> list[Value]:
+    require(x.rank >= 2, f"the input must have two axes or more, and is {x.type}")
+    size = x.size * max(x.shape[-2] // max(x.shape[-1], 1), 1) if full_matrices else x.size
+    require(size <= _LARGEST_FACTORED, f"factoring {x.type} takes too long; give --checkpoint")
     factors = np.linalg.qr(static(x, "the matrix"), "complete" if full_matrices else "reduced")
     return [constant(factor, x.dtype) for factor in factors]

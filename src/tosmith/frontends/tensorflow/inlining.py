@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tosmith.errors import require
 from tosmith.frontends.tensorflow import schema
@@ -14,6 +15,9 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CALL_SCOPE = re.compile(r"(^|/)(Stateful)?PartitionedCall(_\d+)?$")
 _DEEPEST_CALL = 32
 _MOST_NODES = 500_000
+# Each call copies its function's constants.
+_MOST_GROWTH = 16
+_BYTES_ALWAYS_ALLOWED = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ def producer(tensor: str) -> str:
     return tensor.removeprefix("^").partition(":")[0]
 
 
+class _Size(NamedTuple):
+    nodes: int
+    bytes: int
+    depth: int
+
+
 class Inliner:
     """Makes one flat graph. A call becomes an IdentityN of its results, so its readers stay as they are."""
 
@@ -41,32 +51,64 @@ class Inliner:
         self._library = library
         self._taken: dict[str, int] = {}
         self._nodes: list[Message] = []
+        self._sizes: dict[str, _Size] = {}
+        self._stored_bytes = 0  # of the functions that are called
 
     def graph(self, nodes: Sequence[Message]) -> list[Message]:
+        self._check_size(nodes)
         self._taken = {node.name: 0 for node in nodes}
         for node in nodes:
-            self._add(node, 0)
+            self._add(node)
         return self._nodes
 
     def body(self, function: Message) -> Body:
+        self._check_size(function.node_def)
         arguments = [self._unique(argument.name) for argument in function.signature.input_arg]
-        results, _ = self._expand(function, "", arguments, [], 0)
+        results, _ = self._expand(function, "", arguments, [])
         return Body(self._nodes, arguments, results)
 
-    def _add(self, node: Message, depth: int) -> None:
-        require(
-            len(self._nodes) < _MOST_NODES, f"with its functions, the graph has over {_MOST_NODES:,} nodes"
+    def _callee(self, node: Message) -> Message | None:
+        return self._library.get(
+            node.attr["f"].func.name if node.op in _CALLS and "f" in node.attr else node.op
         )
-        is_call = node.op in _CALLS and "f" in node.attr
-        function = self._library.get(node.attr["f"].func.name if is_call else node.op)
-        if function is None:
+
+    def _check_size(self, nodes: Sequence[Message]) -> None:
+        size = self._inlined_size(nodes, 0)
+        require(
+            size.nodes <= _MOST_NODES,
+            f"with functions inlined, the graph has {size.nodes:,} nodes, and the most is {_MOST_NODES:,}",
+        )
+        require(
+            size.bytes <= max(_BYTES_ALWAYS_ALLOWED, _MOST_GROWTH * self._stored_bytes),
+            f"inlined, the graph's functions take {size.bytes >> 20:,} MiB, and the limit is "
+            f"{_BYTES_ALWAYS_ALLOWED >> 20} MiB or {_MOST_GROWTH} times their size in the file",
+        )
+
+    def _inlined_size(self, nodes: Sequence[Message], depth: int) -> _Size:
+        """Each function is measured once, so that this is quick however many nodes it comes to."""
+        too_deep = f"functions call each other more than {_DEEPEST_CALL} deep"
+        calls = []
+        for function in filter(None, map(self._callee, nodes)):
+            if (name := function.signature.name) not in self._sizes:
+                require(depth < _DEEPEST_CALL, too_deep)
+                inner, own_bytes = self._inlined_size(function.node_def, depth + 1), function.ByteSize()
+                self._sizes[name] = _Size(inner.nodes, inner.bytes + own_bytes, inner.depth + 1)
+                self._stored_bytes += own_bytes
+            calls.append(self._sizes[name])
+        deepest = max((call.depth for call in calls), default=0)
+        require(deepest <= _DEEPEST_CALL, too_deep)
+        return _Size(
+            len(nodes) + sum(call.nodes for call in calls), sum(call.bytes for call in calls), deepest
+        )
+
+    def _add(self, node: Message) -> None:
+        if (function := self._callee(node)) is None:
             self._nodes.append(node)
             return
-        require(depth < _DEEPEST_CALL, f"functions call each other more than {_DEEPEST_CALL} deep")
         arguments = [name for name in node.input if not name.startswith("^")]
         controls = [name for name in node.input if name.startswith("^")]
         scope = _CALL_SCOPE.sub("", node.name)
-        results, effects = self._expand(function, scope and f"{scope}/", arguments, controls, depth + 1)
+        results, effects = self._expand(function, scope and f"{scope}/", arguments, controls)
         joined = schema.new("NodeDef", name=node.name, op="NoOp", input=[*results, *effects, *controls])
         if results:
             joined.op = "IdentityN"
@@ -74,7 +116,7 @@ class Inliner:
         self._nodes.append(joined)
 
     def _expand(
-        self, function: Message, scope: str, arguments: Sequence[str], controls: Sequence[str], depth: int
+        self, function: Message, scope: str, arguments: Sequence[str], controls: Sequence[str]
     ) -> tuple[list[str], list[str]]:
         """Adds the body. Returns its results, and its nodes that must run whatever is read."""
         signature = function.signature
@@ -103,7 +145,7 @@ class Inliner:
             copy.name = names[node.name]
             copy.input[:] = [*map(renamed, node.input), *controls]
             copy.attr.pop("_class", None)  # it names nodes, to share their device
-            self._add(copy, depth)
+            self._add(copy)
         results = [renamed(function.ret.get(result.name, result.name)) for result in signature.output_arg]
         return results, [renamed(f"^{name}") for name in sorted(function.control_ret.values())]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,7 +17,8 @@ from tosmith.frontends.tensorflow.signatures import is_restated, outputs_in_use
 from tosmith.frontends.tensorflow.tensors import described, dimensions, element_type, stored_array
 from tosmith.ir import DType
 
-PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_CONSTANTS = ("Const", "HostConst")
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 # What takes its data from an input pipeline is an input here.
 _FEEDS = (
     "IteratorGetNext",
@@ -40,6 +41,7 @@ _WRITES = (
     "ResourceSparseApply",
 )
 _MOST_OUTPUTS = 2**16
+_MOST_TENSORS = 2**20
 
 
 def writes_variable(op: str) -> bool:
@@ -117,6 +119,7 @@ def without_controls(graph: SourceGraph) -> SourceGraph:
 
 def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[str] = ()) -> SourceGraph:
     """Its inputs are all the placeholders. A node's `captures` hold its control inputs, as "^node"."""
+    _check_names(nodes)
     outputs = [canonical(name) for name in outputs]
     read: dict[str, set[int]] = defaultdict(set)
     for name in (*outputs, *(name for node in nodes for name in node.input)):
@@ -127,21 +130,22 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
     tensors: dict[str, SourceTensor] = {}
     inputs: list[str] = []
     constant_controls: dict[str, list[str]] = {}
+    tensor_count = 0
     for node in nodes:
         attrs = {name: _attribute(value, library) for name, value in sorted(node.attr.items())}
         operands = [canonical(name) for name in node.input if not name.startswith("^")]
         controls = [name for name in node.input if name.startswith("^")]
-        if node.op in ("Const", "HostConst") and "value" in attrs and attrs.get("dtype") in PART_TYPES:
-            parts = _complex_parts(node.name, node.attr["value"].tensor, PART_TYPES[attrs["dtype"]])
+        stored = node.attr["value"].tensor if node.op in _CONSTANTS and "value" in attrs else None
+        if stored is not None and (part_type := PART_TYPES.get(element_type(stored.dtype))):
+            parts = _complex_parts(node.name, stored, part_type)
             tensors |= parts
             layers.append(SourceNode(node.name, "Complex", list(parts), [node.name], captures=controls))
-        elif node.op in ("Const", "HostConst") and "value" in attrs:
-            stored = node.attr["value"].tensor
+        elif stored is not None:
             tensor = described(element_type(stored.dtype), dimensions(stored.tensor_shape))
             tensors[node.name] = replace(tensor, read=partial(stored_array, stored))
             if controls:
                 constant_controls[node.name] = controls
-        elif node.op in (*PLACEHOLDERS, *_FEEDS):
+        elif node.op in (*_PLACEHOLDERS, *_FEEDS):
             fed = _fed_tensors(node.name, node.op, attrs)
             tensors |= fed
             inputs += fed
@@ -150,8 +154,9 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
             for name, operand in zip(names, operands, strict=True):
                 layers.append(SourceNode(name, "Identity", [operand], [name], captures=controls))
         else:
-            indices = {*range(min(outputs_in_use(node.op, attrs), _MOST_OUTPUTS)), 0, *read[node.name]}
-            results = [tensor_name(node.name, k) if k in indices else None for k in range(max(indices) + 1)]
+            results = _output_names(node.name, outputs_in_use(node.op, attrs), read[node.name])
+            tensor_count += len(results)
+            require(tensor_count <= _MOST_TENSORS, f"the graph's layers have over {_MOST_TENSORS:,} outputs")
             own = {name: x for name, x in attrs.items() if not is_restated(node.op, name)}
             layers.append(SourceNode(node.name, node.op, operands, results, own, captures=controls))
             if type := _FIXED_TYPES.get(node.op) or attrs.get("DstT") or attrs.get("dtype"):
@@ -161,6 +166,16 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
     _type_by_readers(nodes, tensors)
     metadata = {"notes": [], "constant_controls": constant_controls}
     return SourceGraph("tensorflow", layers, tensors, inputs, outputs, metadata=metadata)
+
+
+def _check_names(nodes: Sequence[Message]) -> None:
+    for name, count in Counter(node.name for node in nodes).items():
+        require(count == 1, f"{count} nodes are named {name!r}, and each needs a name of its own")
+
+
+def _output_names(node: str, in_use: int, read: set[int]) -> list[str | None]:
+    indices = {*range(min(in_use, _MOST_OUTPUTS)), 0, *read}
+    return [tensor_name(node, k) if k in indices else None for k in range(max(indices) + 1)]
 
 
 def _decoded_wav(name: str, attrs: Mapping[str, Any]) -> dict[str, SourceTensor]:
@@ -184,7 +199,7 @@ def _fed_tensors(name: str, op: str, attrs: Mapping[str, Any]) -> dict[str, Sour
     def listed(*keys: str) -> Sequence[Any]:
         return next((attrs[key] for key in keys if isinstance(attrs.get(key), tuple)), ())
 
-    if op in PLACEHOLDERS:
+    if op in _PLACEHOLDERS:
         types: Sequence[Any] = [attrs.get("dtype")]
         shapes = [attrs["shape"]] if attrs.get("shape") is not None else listed("_output_shapes")
     else:
@@ -192,10 +207,14 @@ def _fed_tensors(name: str, op: str, attrs: Mapping[str, Any]) -> dict[str, Sour
     return {
         tensor_name(name, k): described(
             type if isinstance(type, DType | str) else None,
-            shapes[k] if k < len(shapes) and isinstance(shapes[k], tuple) else None,
+            shapes[k] if k < len(shapes) and _is_shape(shapes[k]) else None,
         )
         for k, type in enumerate(types)
     }
+
+
+def _is_shape(value: Any) -> bool:
+    return isinstance(value, tuple) and all(dim is None or (type(dim) is int and dim >= 0) for dim in value)
 
 
 def _type_by_readers(nodes: Sequence[Message], tensors: dict[str, SourceTensor]) -> None:

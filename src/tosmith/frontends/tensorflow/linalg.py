@@ -11,9 +11,10 @@ from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.elementwise import carried
 from tosmith.frontends.tensorflow.registry import converts
-from tosmith.ir import Array, DType, Value, constant, tosa
+from tosmith.ir import Array, DType, Value, constant, reserve, tosa
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
+_MOST_DIAGONALS = 2**16
 
 converts("MatrixDeterminant", "BatchMatrixDeterminant")(ops.determinant)
 converts("MatrixDiag", "BatchMatrixDiag")(indexing.matrix_diag)
@@ -114,7 +115,12 @@ class _Band:
             longest >= 0 and self.high - self.low <= rows + columns,
             f"the diagonals {self.low} to {self.high} do not fit {rows} rows and {columns} columns",
         )
-        places = np.full((self.high - self.low + 1, longest), -1, np.int32)
+        count = self.high - self.low + 1
+        require(
+            count <= _MOST_DIAGONALS, f"it takes {count:,} diagonals, and the limit is {_MOST_DIAGONALS:,}"
+        )
+        reserve(f"the places of {count} diagonals of {longest} elements", 16 * count * longest)
+        places = np.full((count, longest), -1, np.int32)
         for packed, offset in zip(places, range(self.high, self.low - 1, -1), strict=True):
             length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
             is_left = (offset >= 0 and align.startswith("LEFT")) or (offset <= 0 and align.endswith("LEFT"))
@@ -142,6 +148,7 @@ def set_diagonals(x: Value, packed: Value, k: Value, *, align: str = "RIGHT_LEFT
     require(
         packed.shape == (*x.shape[:-2], *places.shape), f"the diagonals {packed.type} do not fit {x.type}"
     )
+    reserve(f"the places of a {rows} by {columns} matrix", 4 * rows * columns)
     sources = np.full(rows * columns, -1, np.int32)
     sources[places[places >= 0]] = np.flatnonzero(places >= 0)
     grid = constant(sources.reshape(rows, columns))

@@ -101,6 +101,4 @@ def _of_concrete(tf: Any, function: Any, input_names: list[str] | None, output_n
         zip(input_names or [x.op.name for x in arguments], (x.name for x in arguments), strict=True)
     )
     outputs = dict(zip(output_names, (y.name for y in function.outputs), strict=False))
-    parsed = schema.new("GraphDef")
-    parsed.ParseFromString(graph_def.SerializeToString())
-    return Stored(parsed, inputs, outputs, values=values)
+    return Stored(schema.own_graph_def(graph_def), inputs, outputs, values=values)

@@ -97,15 +97,10 @@ class _Loop:
         return self._scanned(count, strides, writes) if count else self._rolled(writes)
 
     def _constant(self, name: str | None) -> int | None:
-        slot, read = self._slot(name), self.body.tensor(self.wiring.origin(name)).read
-        x = (
-            constant(read())
-            if read
-            else None
-            if slot is None or slot in self.changing
-            else self.initial[slot]
-        )
-        return _integer(x)
+        if read := self.body.tensor(self.wiring.origin(name)).read:
+            return _integer(constant(read()))
+        slot = self._slot(name)
+        return None if slot is None or slot in self.changing else _integer(self.initial[slot])
 
     def _stride(self, slot: int) -> int | None:
         """What each iteration adds to a counter that starts at a constant."""
@@ -205,7 +200,7 @@ def _integer(x: Any) -> int | None:
 
 
 def _depends(wiring: Wiring, results: Sequence[str], name: str) -> bool:
-    return name in results or any(name in node.reads for node in wiring.upstream(results, lambda _: True))
+    return name in results or any(name in node.reads for node in wiring.upstream(results))
 
 
 def _packed(forms: Sequence[Any], values: Sequence[Any]) -> list[Value]:

@@ -1,6 +1,8 @@
 """The Philox generator of Salmon et al. (2011), and the distributions that TensorFlow draws from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +13,7 @@ _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _SEED_MIXING_KEY = 0x02461E29_3EC8F720
 _WORDS_RESERVED_PER_SAMPLE = 256
+_GROUPS_AT_ONCE = 1 << 13
 _FRACTION_BITS = {DType.BF16: 7, DType.FP16: 10, DType.FP32: 23, DType.FP64: 52}
 
 
@@ -37,17 +40,31 @@ class Philox:
         return np.stack([a, b, c, d], -1)
 
 
-def uniform(generator: Philox, count: int, dtype: DType) -> Array:
-    return _fractions(generator.blocks(_groups(count, dtype)), dtype).ravel()[:count]
+# From the numbers of some groups of samples to a row for each.
+Distribution: TypeAlias = Callable[[Philox, Array, DType], Array]
 
 
-def normal(generator: Philox, count: int, dtype: DType) -> Array:
-    return _normals(generator.blocks(_groups(count, dtype)), dtype).ravel()[:count].astype(dtype.numpy)
+def draw(distribution: Distribution, generator: Philox, count: int, dtype: DType) -> Array:
+    """A few groups at a time: the working takes many times the memory of its result."""
+    size = _group_size(dtype)
+    samples = np.empty((-(-count // size), size), dtype.numpy)
+    for first in range(0, len(samples), _GROUPS_AT_ONCE):
+        rows = samples[first : first + _GROUPS_AT_ONCE]
+        rows[:] = distribution(generator, np.arange(first, first + len(rows), dtype=np.uint64), dtype)
+    return samples.ravel()[:count]
 
 
-def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
+def uniform(generator: Philox, groups: Array, dtype: DType) -> Array:
+    return _fractions(generator.blocks(groups), dtype)
+
+
+def normal(generator: Philox, groups: Array, dtype: DType) -> Array:
+    return _normals(generator.blocks(groups), dtype)
+
+
+def truncated_normal(generator: Philox, groups: Array, dtype: DType) -> Array:
     """Each group of samples redraws from a stretch of its own, until all lie within two deviations."""
-    size, groups = _group_size(dtype), _groups(count, dtype)
+    size = _group_size(dtype)
     starts = groups * (size * _WORDS_RESERVED_PER_SAMPLE // 4)
     samples, filled = np.zeros((len(groups), size), dtype.numpy), np.zeros(len(groups), int)
     while (short := np.flatnonzero(filled < size)).size:
@@ -56,15 +73,11 @@ def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
             samples[short[kept], filled[short[kept]]] = column[kept]
             filled[short[kept]] += 1
         starts += 1
-    return samples.ravel()[:count]
+    return samples
 
 
 def _group_size(dtype: DType) -> int:
     return 2 if dtype is DType.FP64 else 4
-
-
-def _groups(count: int, dtype: DType) -> Array:
-    return np.arange(-(-count // _group_size(dtype)), dtype=np.uint64)
 
 
 def _fractions(words: Array, dtype: DType) -> Array:

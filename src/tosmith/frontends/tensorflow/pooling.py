@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import floats
@@ -79,9 +77,11 @@ def max_pool_with_argmax(
 ) -> list[Value]:
     """An index counts the elements of a picture, or of the whole batch."""
     form = DataFormat.of(x, rank=4)
-    places = _pool(ops.arg_max_pool, x, form, ksize, strides, padding) * x.shape[3] + np.arange(x.shape[3])
+    pixels = _pool(ops.arg_max_pool, x, form, ksize, strides, padding)
+    places = pixels * x.shape[3] + ops.cast(ops.positions(x.shape[3]), pixels.dtype)
     if include_batch_in_index:
-        places = places + np.arange(x.shape[0]).reshape(-1, 1, 1, 1) * math.prod(x.shape[1:])
+        pictures = ops.reshape(ops.cast(ops.positions(x.shape[0]), pixels.dtype), (x.shape[0], 1, 1, 1))
+        places = places + pictures * math.prod(x.shape[1:])
     return [_pool(ops.max_pool, x, form, ksize, strides, padding), ops.cast(places, Targmax)]
 
 

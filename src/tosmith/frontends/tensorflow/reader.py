@@ -15,11 +15,15 @@ from tosmith.frontends.tensorflow.layers import Library, canonical, source_graph
 from tosmith.frontends.tensorflow.network import has_weights, likely_outputs
 from tosmith.frontends.tensorflow.resolving import with_values
 from tosmith.frontends.tensorflow.state import with_state
-from tosmith.frontends.tensorflow.stored import SAVED_MODEL_FILES, Stored, read_graph_def, read_saved_model
+from tosmith.frontends.tensorflow.stored import (
+    SAVED_MODEL_FILES,
+    Stored,
+    read_graph_def,
+    read_saved_model,
+    saved_model_file,
+)
 from tosmith.frontends.tensorflow.variables import VARIABLES
 from tosmith.ir import DType
-
-__all__ = ["read", "without_controls"]
 
 # Up to this version of the format, a placeholder's empty shape means an unknown one.
 _LAST_WITHOUT_SCALARS = 21
@@ -54,11 +58,12 @@ def read(
 
 def _stored(source: Any, signature: str | None, checkpoint: Path | None, example_inputs: Any) -> Stored:
     is_path = isinstance(source, Path)
-    if is_path and (source.is_dir() or source.name in SAVED_MODEL_FILES):
-        return read_saved_model(source if source.is_dir() else source.parent, signature, checkpoint)
+    if is_path and (source.is_dir() or source.name.lower() in SAVED_MODEL_FILES):
+        return read_saved_model(
+            saved_model_file(source) if source.is_dir() else source, signature, checkpoint
+        )
     if type(source).__name__ == "GraphDef":
-        graph_def = schema.new("GraphDef")
-        graph_def.ParseFromString(source.SerializeToString())
+        graph_def = schema.own_graph_def(source)
     elif is_path and source.suffix.lower() in (".pb", ".pbtxt"):
         graph_def = read_graph_def(source)
     elif checkpoint:

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tensorflow.registry import REGISTRY, converts
-from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir import DType, Value, tosa
 
 REGISTRY.refuses(
     "CudnnRNN", "CudnnRNNV2", "CudnnRNNV3",
@@ -108,7 +106,7 @@ def _over_time(
         return [results[1], results[-1]], [results[k] for k in wanted]
 
     outputs = ops.scan(step, state, [projected], time)[1]
-    times = constant(np.arange(time).reshape(time, 1, 1), DType.INT32)
+    times = ops.reshape(ops.positions(time), (time, 1, 1))
     running = ops.less(times, ops.reshape(ops.cast(length, DType.INT32), ()))
     if running.data is None or not running.data.all():
         outputs = [ops.where(running, y, 0) for y in outputs]

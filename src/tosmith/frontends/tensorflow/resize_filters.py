@@ -10,12 +10,13 @@ from typing import TypeAlias
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Array, Level
+from tosmith.ir import Array, reserve
 from tosmith.ops.sampling import Sampling
 
 Taps: TypeAlias = tuple[Array, Array]
 
 _CUBIC_STEPS = 1024  # the cubic weights come from a table with so many entries between two elements
+_BYTES_PER_TAP = 48  # its index, its weight, and their working
 
 
 def _keys(d: Array, a: float) -> Array:
@@ -45,6 +46,10 @@ _KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 }
 
 
+def _reserve(count: int, taps: int) -> None:
+    reserve(f"a filter of {taps} taps for {count} outputs", _BYTES_PER_TAP * taps * count)
+
+
 def _within(indices: Array, weights: Array, size: int) -> Taps:
     """Without the taps beyond the axis, and adding up to 1."""
     clamped = np.clip(indices, 0, size - 1)
@@ -54,6 +59,7 @@ def _within(indices: Array, weights: Array, size: int) -> Taps:
 
 
 def cubic_taps(size: int, count: int, coordinates: str) -> Taps:
+    _reserve(count, 4)
     at = Sampling(size, count, count / size, coordinates, by_step=True).positions(np.float32)[:, None]
     offsets = np.arange(-1, 3)
     indices = np.floor(at) + offsets
@@ -66,6 +72,7 @@ def cubic_taps(size: int, count: int, coordinates: str) -> Taps:
 def area_taps(size: int, count: int, align_corners: bool) -> Taps:
     step = np.float32((size - 1) / (count - 1) if align_corners and count > 1 else size / count)
     require(step, "with align_corners, a side of 1 cannot grow: its areas are empty")
+    _reserve(count, math.ceil(step) + 1)
     edges = np.arange(count + 1, dtype=np.float32)[:, None] * step
     indices = np.floor(edges[:-1]) + np.arange(math.ceil(step) + 1)
     covered = np.minimum(edges[1:], indices + 1) - np.maximum(edges[:-1], indices)
@@ -82,10 +89,10 @@ def kernel_taps(
     )
     radius, weight_at = _KERNELS[kernel]
     step = np.float32(1 / scale)
-    centers = (np.arange(count, dtype=np.float32)[:, None] + 0.5) * step - step * np.float32(translation)
     width = max(step, np.float32(1)) if antialias else np.float32(1)
     taps = int(min(2 * radius * float(width) + 1, size))
-    require(8 * taps * count <= Level.BYTES, f"a filter of {taps} taps is too long")
+    _reserve(count, taps)
+    centers = (np.arange(count, dtype=np.float32)[:, None] + 0.5) * step - step * np.float32(translation)
     first = np.clip(np.ceil(centers - radius * width - 0.5), 0, size - 1)
     indices = first + np.arange(taps, dtype=np.float32)
     weights = weight_at(np.abs((indices + 0.5 - centers) * (1 / width)))

@@ -120,4 +120,5 @@ def _spread(start: Value, end: Value, size: int, count: int) -> Value:
     """In TensorFlow's order of operations, whose rounding decides if a last sample is still inside."""
     if count == 1:
         return (start + end) * (0.5 * (size - 1))
-    return start * (size - 1) + ops.divide((end - start) * (size - 1), count - 1) * np.arange(count)
+    steps = ops.cast(ops.positions(count), start.dtype)
+    return start * (size - 1) + ops.divide((end - start) * (size - 1), count - 1) * steps

@@ -1,5 +1,6 @@
 """Gives each variable its value: the model's own, a checkpoint's, or what its initialiser computes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,14 +10,15 @@ from tosmith.errors import require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.frontends.tensorflow.checkpoints import Checkpoint
 from tosmith.frontends.tensorflow.initializers import DISTRIBUTIONS
-from tosmith.frontends.tensorflow.network import Edges
 from tosmith.frontends.tensorflow.schema import Message
 from tosmith.frontends.tensorflow.state import identity_of, variable_behind
 from tosmith.frontends.tensorflow.stored import Stored
 from tosmith.frontends.tensorflow.variables import VARIABLES
+from tosmith.frontends.tensorflow.wiring import Wiring
 from tosmith.ir import Array, format_shape
 
 _ASSIGNS = ("Assign", "AssignVariableOp")
+_SPAN = re.compile("-|[0-9]{1,18},[0-9]{1,18}")
 
 
 def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> SourceGraph:
@@ -25,16 +27,16 @@ def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> 
     For `verify`, the metadata hold by variable a reader of each stored value, under "values", and the
     name of each initialising assignment, under "initialisers".
     """
-    edges, tensors = Edges(graph), dict(graph.tensors)
-    assigns, protos = _assignments(graph, edges), {node.name: node for node in flat}
+    wiring, tensors = Wiring(graph.nodes), dict(graph.tensors)
+    assigns, protos = _assignments(graph, wiring), {node.name: node for node in flat}
     restored = [y for node in graph.nodes if node.op.startswith("Restore") for y in node.outputs]
-    not_initialising = edges.after([*graph.inputs, *restored]) | edges.before(graph.outputs, controls=True)
+    not_initialising = {*wiring.downstream([*graph.inputs, *restored]), *wiring.upstream(graph.outputs)}
     changed: dict[SourceNode, SourceNode] = {}
     initialisers: dict[str, SourceNode] = {}
     values: dict[str, Callable[[], Array]] = {}
     for node in (node for node in graph.nodes if node.op in VARIABLES):
         own = assigns[identity_of(node)]
-        if read := _stored_value(node, stored, list(_restored_as(own, edges, protos))):
+        if read := _stored_value(node, stored, list(_restored_as(own, wiring, protos))):
             name = f"{node.name}:value"
             tensors[name], values[node.name] = SourceTensor(read=read), read
             changed[node] = replace(node, inputs=[name])
@@ -45,7 +47,7 @@ def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> 
         else:
             changed[node] = replace(node, inputs=[])
         tensors.pop(node.name, None)
-    for node in edges.before(assign.inputs[1] for assign in initialisers.values()):
+    for node in wiring.upstream([assign.inputs[1] for assign in initialisers.values()], controls=False):
         if node.op in DISTRIBUTIONS:
             changed[node] = replace(node, attrs={**node.attrs, "initialises": True})
     metadata = {
@@ -56,12 +58,12 @@ def with_values(graph: SourceGraph, stored: Stored, flat: Sequence[Message]) -> 
     return replace(graph, nodes=[changed.get(x, x) for x in graph.nodes], tensors=tensors, metadata=metadata)
 
 
-def _assignments(graph: SourceGraph, edges: Edges) -> dict[str, list[SourceNode]]:
+def _assignments(graph: SourceGraph, wiring: Wiring) -> dict[str, list[SourceNode]]:
     """The layers that set each variable, by its identity."""
     assigns: dict[str, list[SourceNode]] = defaultdict(list)
     for node in graph.nodes:
         is_assign = node.op in _ASSIGNS and len(node.inputs) == 2
-        if is_assign and (variable := variable_behind(node.inputs[0], edges)):
+        if is_assign and (variable := variable_behind(node.inputs[0], wiring)):
             assigns[identity_of(variable)].append(node)
     return assigns
 
@@ -78,12 +80,16 @@ def _stored_value(
 
 
 def _restored_as(
-    assigns: Sequence[SourceNode], edges: Edges, protos: Mapping[str, Message]
+    assigns: Sequence[SourceNode], wiring: Wiring, protos: Mapping[str, Message]
 ) -> Iterator[tuple[str, str]]:
     """The key and the slice that the graph's own saver would restore a variable from."""
     for assign in assigns:
-        tensor = edges.past_identities(assign.inputs[1])
-        if (restore := edges.writer.get(tensor)) and restore.op == "RestoreV2" and len(restore.inputs) == 3:
+        tensor = wiring.origin(assign.inputs[1])
+        if (
+            (restore := wiring.producers.get(tensor))
+            and restore.op == "RestoreV2"
+            and len(restore.inputs) == 3
+        ):
             place = list(restore.outputs).index(tensor)
             keys, slices = (_strings(protos.get(name or "")) for name in restore.inputs[1:])
             if place < len(keys):
@@ -98,10 +104,9 @@ def _strings(constant: Message | None) -> list[str]:
 
 def _from_checkpoint(checkpoint: Checkpoint, node: SourceNode, names: Sequence[str], part: str) -> Array:
     array = checkpoint.read(names)
-    if part:  # such as "10 4 0,5:-": the whole shape, then a start and a length, or all, for each axis
-        spans = [span.partition(",") for span in part.split()[-1].split(":")]
-        array = array[tuple(slice(None) if a == "-" else slice(int(a), int(a) + int(n)) for a, _, n in spans)]
+    array = array[_slices(part, array)] if part else array
     shape, dtype = node.attrs.get("shape"), node.attrs.get("dtype")
+    require(isinstance(shape, tuple | None), f"its attribute 'shape' must be a shape, and is {shape!r}")
     fits = shape is None or (
         len(shape) == array.ndim
         and all(dim in (None, size) for dim, size in zip(shape, array.shape, strict=True))
@@ -112,3 +117,14 @@ def _from_checkpoint(checkpoint: Checkpoint, node: SourceNode, names: Sequence[s
         f"and the checkpoint has {array.dtype}{format_shape(array.shape)}",
     )
     return array
+
+
+def _slices(part: str, whole: Array) -> tuple[slice, ...]:
+    """`part` is such as "10 4 0,5:-": the whole shape, then a start and a length, or all, for each axis."""
+    spans = part.rpartition(" ")[2].split(":")
+    require(
+        len(spans) == whole.ndim and all(map(_SPAN.fullmatch, spans)),
+        f"its saver restores the slice {part!r}, which is none of a {format_shape(whole.shape)} variable",
+    )
+    bounds = [span.partition(",") for span in spans]
+    return tuple(slice(None) if a == "-" else slice(int(a), int(a) + int(n)) for a, _, n in bounds)

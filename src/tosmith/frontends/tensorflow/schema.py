@@ -62,6 +62,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "MetaInfoDef": {"tags": (4, "string*")},
     "SaverDef": {"filename_tensor_name": (1, "string"), "restore_op_name": (3, "string")},
     "SignatureDef": {"inputs": (1, "{TensorInfo}"), "outputs": (2, "{TensorInfo}")},
+    "CheckpointState": {"model_checkpoint_path": (1, "string")},
     "TensorInfo": {"name": (1, "string"), "dtype": (2, "DataType"), "tensor_shape": (3, "TensorShapeProto")},
 }  # fmt: skip
 
@@ -70,6 +71,11 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 def new(name: str, /, **fields: Any) -> Message:
     return _classes()[name](**fields)
+
+
+def own_graph_def(graph_def: Any) -> Message:
+    """A copy of one of TensorFlow's class."""
+    return _classes()["GraphDef"].FromString(graph_def.SerializeToString())
 
 
 @cache

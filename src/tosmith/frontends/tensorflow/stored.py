@@ -4,26 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from google.protobuf import message, text_format
-
 from tosmith.errors import FileError
 from tosmith.files import read_bytes
 from tosmith.frontends.signatures import choose_signature
-from tosmith.frontends.tensorflow import schema
 from tosmith.frontends.tensorflow.checkpoints import Checkpoint
+from tosmith.frontends.tensorflow.parsing import parse
 from tosmith.frontends.tensorflow.schema import Message
 from tosmith.ir import Array
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _DEFAULT_SIGNATURE = "serving_default"
+_SAVED_MODEL_STARTS = (b"\x08\x01\x12", b"saved_model_schema_version")
 
 
 @dataclass(frozen=True)
 class Stored:
     graph_def: Message
-    inputs: Mapping[str, str] | None = (
-        None  # tensors by the names that users know; None if the model is silent
-    )
+    # Tensors by the names that users know, or None if the model is silent.
+    inputs: Mapping[str, str] | None = None
     outputs: Mapping[str, str] | None = None
     signatures: Sequence[str] = ()
     checkpoint: Checkpoint | None = None
@@ -31,31 +29,30 @@ class Stored:
     values: Mapping[str, Array] = field(default_factory=dict)  # of variables, by node
 
 
-def parse(kind: str, path: Path) -> Message:
-    data, parsed = read_bytes(path), schema.new(kind)
-    try:
-        if path.suffix.lower() == ".pbtxt":
-            text_format.Parse(data.decode("utf-8-sig"), parsed, allow_unknown_field=True)
-        else:
-            parsed.ParseFromString(data)
-    except (message.DecodeError, text_format.ParseError, ValueError, RecursionError) as error:
-        raise FileError(f"'{path}' is no {kind}, or is damaged: {str(error)[:200]}") from None
-    return parsed
-
-
 def read_graph_def(path: Path) -> Message:
-    graph_def = parse("GraphDef", path)
+    data = read_bytes(path)
+    if data.startswith(_SAVED_MODEL_STARTS):
+        raise FileError(
+            f"'{path}' is no GraphDef, but a SavedModel's graph; "
+            f"name it saved_model{path.suffix.lower()}, beside its 'variables' folder"
+        )
+    graph_def = parse("GraphDef", path, data)
     if not graph_def.node or not all(node.name and node.op for node in graph_def.node):
         raise FileError(f"'{path}' is no GraphDef: it has no nodes, or some lack a name or an operator")
     return graph_def
 
 
-def read_saved_model(folder: Path, signature: str | None, checkpoint: Path | None) -> Stored:
-    """Only its graph and its checkpoint are read. TensorFlow's own loader would run what the file holds."""
-    path = next((folder / name for name in SAVED_MODEL_FILES if (folder / name).is_file()), None)
-    if path is None:
+def saved_model_file(folder: Path) -> Path:
+    found = sorted(path for path in folder.glob("*") if path.name.lower() in SAVED_MODEL_FILES)
+    if not found:
         raise FileError(f"'{folder}' is a folder, and holds no {SAVED_MODEL_FILES[0]}")
-    graphs = list(parse("SavedModel", path).meta_graphs)
+    return found[0]
+
+
+def read_saved_model(path: Path, signature: str | None, checkpoint: Path | None) -> Stored:
+    """Only its graph and its checkpoint are read. TensorFlow's own loader would run what the file holds."""
+    folder = path.parent
+    graphs = list(parse("SavedModel", path, read_bytes(path)).meta_graphs)
     if not graphs:
         raise FileError(f"'{path}' is no SavedModel: it holds no graph")
     meta = next((graph for graph in graphs if list(graph.meta_info_def.tags) == ["serve"]), graphs[0])

@@ -17,7 +17,6 @@ from tosmith.frontends.tensorflow.wiring import (
     Subgraph,
     Wiring,
     copying,
-    edges,
     free_tensors,
     needed_part,
     port,
@@ -105,7 +104,7 @@ class _Branches:
         self.joins: dict[SourceNode, tuple[str, int]] = {}  # a Merge's predicate, and its input if true
         self.merges_before: dict[SourceNode, int] = {}
         for node in self.wiring.in_order():
-            guards = frozenset[tuple[str, bool]]().union(*map(self.of, edges(node)))
+            guards = frozenset[tuple[str, bool]]().union(*map(self.of, node.reads))
             if node.op in MERGES and len(node.inputs) == 2:
                 a, b = (self.of(name or "") for name in node.inputs)
                 opposed = [(predicate, value) for predicate, value in a if (predicate, not value) in b]

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import static_number
-from tosmith.ir import DType, Value, format_shape
+from tosmith.ir import DType, Value, format_shape, reserve
 
 PartialShape: TypeAlias = tuple[int | None, ...] | None
 
 # Each write copies the table of elements that were written one by one.
 _MOST_LOOSE_ELEMENTS = 20_000
+_BYTES_PER_PLACE = 80  # as Python's numbers, in two lists
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class TensorList:
             f"it needs one index for each row of {rows.type}, and has {indices.type}",
         )
         if indices.data is not None:
+            reserve(f"a list of {indices.size:,} places", _BYTES_PER_PLACE * indices.size)
             return self.written(indices.data.tolist(), rows)
         require(not self.grows, "the length of the list depends on the data, and TOSA's shapes are static")
         whole = self.shaped(rows.shape[1:]).stacked()

@@ -8,7 +8,8 @@ import numpy as np
 from tosmith.errors import require
 from tosmith.frontends.source import SourceTensor
 from tosmith.frontends.tensorflow.schema import DATA_TYPES, REFERENCE, Message
-from tosmith.ir import Array, DType, Level, format_shape
+from tosmith.ir import Array, DType, Level, format_shape, reserve
+from tosmith.ir.limits import LARGEST_RANK
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 _FOREIGN = ("invalid", "string", "resource", "variant", "complex", "q")
@@ -44,7 +45,11 @@ def stored_array(tensor: Message) -> Array:
     require(is_number, f"it reads a constant of {type}, which TOSA cannot carry")
     dtype, count = np.dtype(type if isinstance(type, str) else type.numpy), math.prod(shape)
     require(
-        min(shape, default=0) >= 0 and count * dtype.itemsize <= Level.BYTES,
+        min(shape, default=0) >= 0 and len(shape) <= LARGEST_RANK,
+        f"it reads a constant of shape {format_shape(shape)}, which no tensor can have",
+    )
+    require(
+        math.prod(filter(None, shape)) * dtype.itemsize <= Level.BYTES,
         f"it reads a constant of shape {format_shape(shape)}, and TOSA's tensors end at 2 GiB",
     )
     if content := tensor.tensor_content or tensor.float8_val:
@@ -56,6 +61,8 @@ def stored_array(tensor: Message) -> Array:
         return flat.reshape(shape)
     listed = _listed(tensor, dtype)
     require(listed.size <= count, f"it reads a constant of {count} elements that lists {listed.size}")
+    if listed.size < count:
+        reserve(f"filling a constant of {dtype}{format_shape(shape)}", count * dtype.itemsize, listed.nbytes)
     filled = np.full(count, listed[-1] if listed.size else 0, dtype)
     filled[: listed.size] = listed
     return filled.reshape(shape)

@@ -28,8 +28,11 @@ Callee: TypeAlias = Function | Subgraph
 
 
 class Wiring:
+    """Who writes and who reads each tensor."""
+
     def __init__(self, nodes: Sequence[SourceNode]) -> None:
         self.nodes = nodes
+        self._origins: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         self.position = {node: k for k, node in enumerate(nodes)}
         self.producers = {name: node for node in nodes for name in node.outputs if name}
         # A layer that stands for others has their tensors, and so answers to their names.
@@ -38,7 +41,7 @@ class Wiring:
         self.readers: dict[str, list[SourceNode]] = defaultdict(list)
         self.followers: dict[SourceNode, list[SourceNode]] = defaultdict(list)
         for node in nodes:
-            for name in edges(node):
+            for name in node.reads:
                 self.readers[name].append(node)
                 if name in self.producers:
                     self.followers[self.producers[name]].append(node)
@@ -47,26 +50,48 @@ class Wiring:
         node = self.producers.get(name or "")
         return node if node and node.op in ops and node.inputs else None
 
-    def origin(self, name: str | None, through: Container[str] = IDENTITIES) -> str:
+    def origin(self, name: str | None, through: tuple[str, ...] = IDENTITIES) -> str:
         """The tensor that `name` is a copy of."""
-        seen = set()
-        while (node := self.made_by(name, through)) and node not in seen:
-            seen.add(node)
-            name = node.inputs[0]
-        return name or ""
+        known, copies, tensor = self._origins[through], set(), name or ""
+        while tensor not in known and tensor not in copies and (node := self.made_by(tensor, through)):
+            copies.add(tensor)
+            tensor = node.inputs[0] or ""
+        tensor = known.get(tensor, tensor)
+        known.update(dict.fromkeys(copies, tensor))  # many layers may read the end of one long chain
+        return tensor
 
     def sources(self, node: SourceNode) -> list[SourceNode]:
-        return [self.producers[name] for name in edges(node) if name in self.producers]
+        return [self.producers[name] for name in node.reads if name in self.producers]
 
-    def upstream(self, names: Iterable[str], within: Callable[[SourceNode], bool]) -> list[SourceNode]:
-        """In the graph's order."""
+    def data_readers(self, node: SourceNode) -> list[SourceNode]:
+        return [reader for name in node.outputs if name for reader in self.readers[name]]
+
+    def upstream(
+        self,
+        names: Iterable[str | None],
+        within: Callable[[SourceNode], bool] = lambda _: True,
+        controls: bool = True,
+    ) -> list[SourceNode]:
+        """The nodes that these tensors depend on, in the graph's order."""
         found: set[SourceNode] = set()
-        pending = [self.producers[name] for name in names if name in self.producers]
+        pending = list(names)
         while pending:
-            if (node := pending.pop()) not in found and within(node):
+            node = self.producers.get(pending.pop() or "")
+            if node and node not in found and within(node):
                 found.add(node)
-                pending += self.sources(node)
+                pending += node.reads if controls else node.inputs
         return sorted(found, key=self.position.__getitem__)
+
+    def downstream(self, names: Iterable[str | None], but_not: Container[str] = ()) -> set[SourceNode]:
+        """The nodes that these tensors' data reaches, other than through the operators `but_not`."""
+        found: set[SourceNode] = set()
+        pending = list(names)
+        while pending:
+            for node in self.readers.get(pending.pop() or "", ()):
+                if node not in found and node.op not in but_not:
+                    found.add(node)
+                    pending += node.outputs
+        return found
 
     def in_order(self) -> list[SourceNode]:
         """Producers first. What is in a cycle or after one is left out."""
@@ -78,11 +103,6 @@ class Wiring:
                 if not waiting[follower]:
                     ordered.append(follower)
         return ordered
-
-
-def edges(node: SourceNode) -> list[str]:
-    """Its inputs in the file. Captures without a "^" are not: they only order the uses of a variable."""
-    return [*filter(None, node.inputs), *(name for name in node.captures if name.startswith("^"))]
 
 
 def port(node: SourceNode, index: int) -> str:
