@@ -82,3 +82,8 @@ def test_a_mistake_in_a_converter_is_shown_with_its_line():
     custom.converts("onnx", "com.acme.Swish")(lambda x: x.no_such_thing)
     with pytest.raises(tosmith.ConversionError, match=r"line \d+ of '.*test_custom.py': AttributeError"):
         tosmith.load(acme_swish())
+
+
+def test_a_missing_plugin_is_named(tmp_path):
+    with pytest.raises(tosmith.FileError, match=r"there is no plug-in '.*absent\.py'"):
+        custom.load_plugin(tmp_path / "absent.py")

@@ -94,6 +94,8 @@ def converts(framework: str, op: str, *, since: int = 0) -> Callable[[Function],
 
 def load_plugin(path: str | Path) -> None:
     """Run a Python file for the converters that it registers."""
+    if not Path(path).exists():
+        raise FileError(f"there is no plug-in '{path}'")
     try:
         runpy.run_path(str(path))
     except Exception as error:
