@@ -134,3 +134,12 @@ def test_all_calls_together_have_a_limit(tmp_path, monkeypatch):
     y = net.op("WHILE", 0, cond_subgraph_index=test.index, body_subgraph_index=body.index)
     with pytest.raises(ConversionError, match="have more than 20 layers"):
         load(net, tmp_path, y)
+
+
+def test_the_groups_of_an_int16_convolution_have_a_limit(tmp_path):
+    net = Net()
+    x = net.input("x", [1, 1, 1, 2**22], np.int16, scale=0.1)
+    weights, y = (net.tensor(dtype=dtype, scale=0.1) for dtype in (np.int8, np.int16))
+    net.op("FILL", [2**22, 1, 1, 1], np.int8(1), outputs=[weights])
+    with pytest.raises(ConversionError, match="each of its 4,194,304 groups"):
+        load(net, tmp_path, net.op("CONV_2D", x, weights, outputs=[y], stride_h=1, stride_w=1))

@@ -10,7 +10,6 @@ from support.fuzzing import Parser
 from support.mutations import FLOATS, NUMBERS, TEXTS, mutate_bytes
 
 import tosmith
-from tosmith.frontends.malformed import Malformed
 
 MOST_ELEMENTS_RUN = 1 << 16
 TYPE_COUNT, BUILTIN_COUNT = 20, 210
@@ -20,7 +19,7 @@ def use(path):
     try:
         model = tosmith.load(path)
     except tosmith.TosmithError as error:
-        assert "are malformed: " not in str(error) and not isinstance(error, Malformed), error
+        assert "are malformed: " not in str(error), "no check names the cause"
         raise
     model.save(path.with_suffix(".tosa"))
     nodes = list(model._legal.walk())

@@ -150,10 +150,11 @@ def input_types(
 
 
 def _way_around(graph: SourceGraph, name: str) -> str:
-    if starts := _first_typed_after(graph, name):
+    starts = _first_typed_after(graph, name)
+    if set(starts) - set(graph.outputs):
         return f"to start after it:  {flags('--start-at', starts)}"
     if any(name in node.reads for node in graph.nodes) or name in graph.outputs or not graph.outputs:
-        return "the file gives no tensor after it a type that TOSA can carry; export the model without it"
+        return "the file gives no inner tensor after it a type that TOSA has; export the model without it"
     return f"no layer reads it, so leave it out:  {flags('--end-at', graph.outputs)}"
 
 

@@ -26,16 +26,12 @@ _KINDS: dict[str, tuple[type, str, str]] = {
 _MOST_SHOWN = 8
 
 
-class Malformed(ConversionError):
-    """No one input or attribute is known to be at fault, so the message shows them all."""
-
-
 def refusal(converter: Converter, node: SourceNode, inputs: Sequence[Any]) -> ConversionError:
     if cause := next(_wrong_kinds(converter, node, inputs), None):
         return ConversionError(cause)
     parts = [f"inputs {', '.join(map(_shown, inputs[:_MOST_SHOWN])) or 'none'}"]
     parts += [f"{name} {_shown(value)}" for name, value in list(node.attrs.items())[:_MOST_SHOWN]]
-    return Malformed(f"its inputs or attributes are malformed: {'; '.join(parts)}")
+    return ConversionError(f"its inputs or attributes are malformed: {'; '.join(parts)}")
 
 
 def failure_of_user(converter: Converter, error: Exception) -> ConversionError:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tosmith import formats
 from tosmith.errors import FileError, InputError
-from tosmith.frontends.driver import FindConverter
+from tosmith.frontends.scope import FindConverter
 from tosmith.frontends.signatures import signature_notes
 from tosmith.frontends.source import SourceGraph
 

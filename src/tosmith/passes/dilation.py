@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from tosmith import ops
 from tosmith.ir import Graph, Level, Node, Shape, Value, coming_from, tosa
+from tosmith.ir.families import FORWARD_CONVOLUTIONS
 from tosmith.passes.axes import inverse, matching_axes
 from tosmith.passes.engine import absorbing, apply_rules, rewrite, used_once
 from tosmith.passes.simplification import drop_idle_move, merge_reshapes
 
-_CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
 _LONGEST_PATH = 12
 
 
@@ -29,7 +29,7 @@ def _maker(value: Value) -> Node | None:
     node = value.node
     if not node or not used_once(value):
         return None
-    if node.op in (tosa.RESHAPE, tosa.TRANSPOSE, *_CONVOLUTIONS):
+    if node.op in (tosa.RESHAPE, tosa.TRANSPOSE, *FORWARD_CONVOLUTIONS):
         return node
     return node if node.op.elementwise and node.input.shape == value.shape else None
 
@@ -58,7 +58,7 @@ def dilate_convolution(node: Node) -> Value | None:
         value = step.input
     else:
         return None
-    if not any(step.op in _CONVOLUTIONS for step in path):
+    if not any(step.op in FORWARD_CONVOLUTIONS for step in path):
         return None
     if not (_holds(value, split.output, block) and _holds(last.input, node.input, block)):
         return None
@@ -106,7 +106,7 @@ def _redone(
         elif node.op is tosa.TRANSPOSE:
             if node.attrs["perms"][0] == 0:
                 results.append((node.remake(x)[0], tuple(map(node.attrs["perms"].index, axes))))
-        elif node.op in _CONVOLUTIONS:
+        elif node.op in FORWARD_CONVOLUTIONS:
             if y := _dilated(node, x, axes, sizes):
                 results.append((y, axes))
         elif _is_uniform(node, (0, *axes)):
@@ -159,7 +159,7 @@ def _cropped(value: Value, axis: int, start: int, count: int, steps: int = _LONG
     if not (steps and (node := _maker(value))):
         return None
     x = None
-    if node.op in _CONVOLUTIONS:
+    if node.op in FORWARD_CONVOLUTIONS:
         if _is_dense(node, axis) and node.attrs["dilation"][axis - 1] > 1:
             x = _narrowed_early(node.input, axis, start, count + node.input.shape[axis] - value.shape[axis])
     elif (source := _source_axis(node, axis)) is not None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Graph, Node, Value, constant, tosa
+from tosmith.ir.families import COMPARISONS
 from tosmith.passes.engine import apply_rules, rewrite
 from tosmith.passes.simplification import scalar
 
-_COMPARISONS = (tosa.EQUAL, tosa.GREATER, tosa.GREATER_EQUAL)
 # The sign of these operators' results follows from their operands' signs alone.
 _KEEPING_SIGN = (
     tosa.ABS, tosa.CAST, tosa.MUL, tosa.NEGATE, tosa.RECIPROCAL, tosa.RSQRT, tosa.SELECT, ops.quotient,
@@ -52,7 +52,7 @@ def where_rounding_shows(graph: Graph, after: bool = False) -> set[Node]:
 def _told_by(node: Node) -> _Shows:
     if not any(x.dtype.is_float for x in node.inputs):
         return _Shows.NOTHING
-    if node.op in _COMPARISONS and node.inputs[0] is not node.inputs[1]:
+    if node.op in COMPARISONS and node.inputs[0] is not node.inputs[1]:
         return _Shows.SIGN if 0 in map(scalar, node.inputs) else _Shows.ROUNDING
     steps = node.op in (tosa.CEIL, tosa.FLOOR) or (node.op is tosa.CAST and not node.output.dtype.is_float)
     return _Shows.ROUNDING if steps else _Shows.NOTHING

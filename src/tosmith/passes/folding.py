@@ -6,12 +6,11 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Level, Node, Value, tosa
+from tosmith.ir.families import CONVOLUTIONS, FORWARD_CONVOLUTIONS
 from tosmith.ir.operators.layout import pairs
 from tosmith.passes.axes import matching_axes
 from tosmith.passes.engine import absorbing, rewrite, used_once
 
-_PADDED = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
-_CONVOLUTIONS = (*_PADDED, tosa.TRANSPOSE_CONV2D)
 # A scale beyond this, or a shift that much larger than another, is there to steer overflow or rounding.
 _EXTREME_SCALE = 2.0**30
 _EXTREME_RATIO = 2.0**10
@@ -121,7 +120,7 @@ def fold_into_convolution(node: Node) -> Value | None:
     """conv(x, w, b) × s → conv(x, ws, bs), conv(x, w, b) + t → conv(x, w, b + t), and t − conv likewise"""
     side = int(node.input.data is not None)
     value, other = node.inputs[side], node.inputs[1 - side]
-    conv = value.made_by(*_CONVOLUTIONS)
+    conv = value.made_by(*CONVOLUTIONS)
     if not (conv and used_once(value) and value.type == node.output.type and other.size == other.shape[-1]):
         return None
     x, weight, bias = conv.inputs
@@ -196,7 +195,7 @@ def _padded(x: Value, relabelings: int = 3) -> _Padded | None:
     return _Padded(found.pad, node.remake(found.inside, shape=shape)[0], widths)
 
 
-@rewrite(*_PADDED)
+@rewrite(*FORWARD_CONVOLUTIONS)
 def fold_pad_into_convolution(node: Node) -> Value | None:
     """conv(pad(x, p, zero point), q) → conv(x, p + q)"""
     found = _padded(node.input)

@@ -7,6 +7,7 @@ import numpy as np
 from tosmith import ops
 from tosmith.errors import ConversionError
 from tosmith.ir import Composite, DType, Kind, Node, Value, constant, tosa
+from tosmith.ir.families import COMPARISONS
 from tosmith.passes.carriers import NARROWED, ORDERING, SIGNED, carrier, outside_carrier, saturated
 from tosmith.passes.casts import cast_in_steps, cast_is_carried, convert
 from tosmith.passes.emulation import EMULATIONS
@@ -49,7 +50,7 @@ def saturate_idle_bound(node: Node) -> Value | None:
     return None
 
 
-@rewrite(tosa.EQUAL, tosa.GREATER, tosa.GREATER_EQUAL)
+@rewrite(*COMPARISONS)
 def decide_distant_comparison(node: Node) -> Value | None:
     """x ≥ 2⁴⁰ → false, for a 64-bit x that is carried in 32 bits"""
     for k, bound in enumerate(node.inputs):

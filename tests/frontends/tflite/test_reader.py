@@ -41,7 +41,7 @@ def test_either_field_may_hold_the_builtin_code(tmp_path, field):
     assert read(net.save(tmp_path)).nodes[0].op == "CONV_2D"
 
 
-def test_subgraphs_custom_options_variables_and_quantization_are_kept(tmp_path):
+def test_subgraphs_custom_options_and_quantization_are_kept(tmp_path):
     net = Net()
     body = net.subgraph()
     state = body.tensor("state", [2], np.int8, scale=[0.5, 0.25], zero_point=1, is_variable=True)
@@ -51,7 +51,6 @@ def test_subgraphs_custom_options_variables_and_quantization_are_kept(tmp_path):
     inner = graph.metadata["subgraphs"][graph.nodes[0].attrs["body_subgraph_index"]]
     (node,) = inner.nodes
     assert (node.op, node.inputs, node.attrs) == ("Mine", ["state", None], {"custom_options": b"\x01\x02"})
-    assert inner.tensors["state"].is_variable
     assert inner.tensors["state"].quantization == Quantization((0.5, 0.25), (1, 1), 0)
 
 

@@ -1,6 +1,7 @@
 """Operators that look up, place, order or total elements by index."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -77,7 +78,8 @@ def segments(x: Value, ids: Value, count: int, reduction: str) -> Value:
     require(x.shape[: ids.rank] == ids.shape, f"the segment ids {ids.type} do not fit {x.type}")
     require(count >= 0, f"the number of segments must not be negative, and is {count}")
     require(x.dtype is not DType.BOOL, f"the input must be numbers, and is {x.type}")
-    limits = ml_dtypes.finfo(x.dtype.numpy) if x.dtype.is_float else ml_dtypes.iinfo(x.dtype.numpy)
+    info: Any = ml_dtypes.finfo if x.dtype.is_float else ml_dtypes.iinfo
+    limits = info(x.dtype.numpy)
     neutral = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
     start = ops.full((count + 1, *x.shape[ids.rank :]), neutral, x.dtype)
     places = ops.unsqueeze(ops.maximum(ids, -1) + 1, [-1])

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
-from tosmith.frontends.source import SourceGraph, SourceNode
+from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.frontends.tflite.calls import called_indices
-from tosmith.frontends.tflite.source import TfliteNode, TfliteTensor
+from tosmith.frontends.tflite.source import TfliteNode
 
 # The inputs that each operator overwrites. The basic LSTM has five inputs, and the full one 20 or 24.
 _STATE_INPUTS = {
@@ -33,7 +33,7 @@ def state_positions(node: SourceNode) -> list[int]:
 
 
 def with_state_inputs(
-    nodes: Sequence[TfliteNode], tensors: Mapping[str, TfliteTensor], inputs: Sequence[str]
+    nodes: Sequence[TfliteNode], tensors: Mapping[str, SourceTensor], inputs: Sequence[str]
 ) -> list[TfliteNode]:
     """Moves state from `inputs` to `state_inputs`, so that no other layer can take it for a plain tensor."""
     valued = {*inputs, *(name for node in nodes for name in node.outputs)}

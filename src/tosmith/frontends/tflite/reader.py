@@ -13,11 +13,11 @@ from flatbuffers.number_types import Int32Flags
 from tosmith.errors import FileError
 from tosmith.files import read_bytes
 from tosmith.frontends.signatures import choose_signature
-from tosmith.frontends.source import SourceGraph
+from tosmith.frontends.source import SourceGraph, SourceTensor
 from tosmith.frontends.tflite.calls import written_out_sizes
 from tosmith.frontends.tflite.effects import as_entry, with_effects, with_state_inputs
 from tosmith.frontends.tflite.schema import Damaged, Fields, enum_name, expect, raw_field, schema_class
-from tosmith.frontends.tflite.source import TfliteNode, TfliteTensor
+from tosmith.frontends.tflite.source import TfliteNode
 from tosmith.frontends.tflite.tensors import constant_reader, read_tensor, unique_names
 from tosmith.ir import Array
 
@@ -152,8 +152,8 @@ class _File:
 
 
 def _settled(
-    tensors: Mapping[str, TfliteTensor], inputs: Sequence[str], nodes: Sequence[TfliteNode]
-) -> dict[str, TfliteTensor]:
+    tensors: Mapping[str, SourceTensor], inputs: Sequence[str], nodes: Sequence[TfliteNode]
+) -> dict[str, SourceTensor]:
     """What only the whole subgraph tells about a tensor."""
     given, computed = set(inputs), {name for node in nodes for name in node.outputs}
     resizable = any(None in (tensors[name].shape or ()) for name in inputs)

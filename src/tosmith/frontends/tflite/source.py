@@ -1,10 +1,10 @@
-"""What a TFLite file says of its tensors and operators beyond what all frameworks say."""
+"""TFLite's element types, and what a file says of its operators beyond what all frameworks say."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tosmith.frontends.source import SourceNode, SourceTensor
-from tosmith.ir import DType, Shape
+from tosmith.frontends.source import SourceNode
+from tosmith.ir import DType
 
 DTYPES = {
     "FLOAT32": DType.FP32, "FLOAT16": DType.FP16, "BFLOAT16": DType.BF16, "FLOAT64": DType.FP64,
@@ -12,13 +12,6 @@ DTYPES = {
     "INT4": DType.INT4, "INT8": DType.INT8, "INT16": DType.INT16, "INT32": DType.INT32, "INT64": DType.INT64,
     "UINT8": DType.UINT8, "UINT16": DType.UINT16, "UINT32": DType.UINT32, "UINT64": DType.UINT64,
 }  # fmt: skip
-
-
-@dataclass(frozen=True)
-class TfliteTensor(SourceTensor):
-    stored_shape: Shape = ()  # for the sizes that the inputs had when the file was written
-    is_variable: bool = False  # state that an operator, such as an LSTM, updates in place
-    is_sparse: bool = False  # `read` gives the dense array
 
 
 @dataclass(frozen=True, eq=False)

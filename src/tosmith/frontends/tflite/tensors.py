@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from flatbuffers.number_types import Uint32Flags
 
+from tosmith.frontends.source import SourceTensor
 from tosmith.frontends.tflite.schema import Fields, enum_name, expect, raw_field
-from tosmith.frontends.tflite.source import DTYPES, TfliteTensor
+from tosmith.frontends.tflite.source import DTYPES
 from tosmith.frontends.tflite.sparsity import sparse_reader
 from tosmith.ir import Array, DType, Quantization, Shape, TensorType
 from tosmith.ir.limits import LARGEST_RANK
@@ -32,7 +33,7 @@ def unique_names(stored: Sequence[str], interface: Sequence[int]) -> list[str]:
     return names
 
 
-def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> TfliteTensor:
+def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> SourceTensor:
     """`data` holds the bytes of the tensor's buffer."""
     stored: Shape = fields.numbers(table, "Shape")
     expect(len(stored) <= LARGEST_RANK, f"tensor {name!r} has {len(stored)} dimensions")
@@ -51,23 +52,15 @@ def read_tensor(fields: Fields, table: Any, name: str, data: Array) -> TfliteTen
     elif dtype is DType.INT4 and table.Sparsity() is not None:
         foreign = "sparse int4"
     if dtype is None or foreign:
-        return TfliteTensor(shape=shape, foreign_type=foreign, stored_shape=stored)
+        return SourceTensor(shape=shape, foreign_type=foreign)
 
-    read, is_sparse = None, table.Sparsity() is not None
-    if is_sparse:
+    read = None
+    if table.Sparsity() is not None:
         shape, read = stored, sparse_reader(fields, table.Sparsity(), name, TensorType(dtype, stored), data)
     elif data.size:
         shape, read = stored, constant_reader(name, TensorType(dtype, stored), data)
     quantization = _quantization(fields, parameters, name, stored) if dtype.is_integer else None
-    return TfliteTensor(
-        dtype,
-        shape,
-        read,
-        quantization,
-        stored_shape=stored,
-        is_variable=table.IsVariable(),
-        is_sparse=is_sparse,
-    )
+    return SourceTensor(dtype, shape, read, quantization)
 
 
 def constant_reader(name: str, type: TensorType, data: Array) -> Callable[[], Array]:

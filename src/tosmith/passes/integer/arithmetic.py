@@ -8,6 +8,7 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import DType, Node, Value, constant, tosa
+from tosmith.ir.families import CONVOLUTIONS
 from tosmith.passes.integer import means, products
 from tosmith.passes.integer.linear import (
     Linear,
@@ -22,7 +23,6 @@ from tosmith.passes.integer.linear import (
 )
 from tosmith.passes.integer.normalization import normalized
 from tosmith.passes.integer.ordering import holds_numbers, numbers, picked, picked_onto, picks
-from tosmith.passes.integer.weights import CONVOLUTIONS
 
 _MINUS = np.array(-1.0)
 # Beyond these sizes float32 itself overflows or vanishes, which integers would not imitate.

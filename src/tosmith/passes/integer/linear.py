@@ -12,9 +12,10 @@ import numpy as np
 from tosmith import ops
 from tosmith.ir import Array, DType, Shape, Value, constant, tosa
 from tosmith.ir.arithmetic import aligned
+from tosmith.ir.families import CONVOLUTIONS
 from tosmith.passes.engine import absorbing
 from tosmith.passes.integer.grid import NARROW, Grid, array_of
-from tosmith.passes.integer.weights import CONVOLUTIONS, compact
+from tosmith.passes.integer.weights import compact
 
 _I32, _I48 = DType.INT32, DType.INT48
 # Intermediate results fill this many bits, which keeps them inside the range where RESCALE is defined.

@@ -10,7 +10,6 @@ from tosmith.ir import Array, DType, Node, Value, constant, tosa
 from tosmith.passes.integer.grid import Grid, array_of
 from tosmith.passes.integer.linear import Linear, Term, in_steps, reach, step_for
 
-COMPARISONS = (tosa.EQUAL, tosa.GREATER, tosa.GREATER_EQUAL)
 _PICKING = (
     tosa.CLAMP, tosa.MAXIMUM, tosa.MAX_POOL2D, tosa.MINIMUM, tosa.REDUCE_MAX, tosa.REDUCE_MIN, tosa.SELECT,
 )  # fmt: skip

@@ -13,6 +13,7 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import DType, Graph, Node, Origin, Value, Witness, coming_from, current_origin, tosa
+from tosmith.ir.families import COMPARISONS, CONVOLUTIONS
 from tosmith.ops import SIGNED, to_signed, to_unsigned
 from tosmith.passes.engine import with_live_witnesses
 from tosmith.passes.integer import curves, linear, means, ordering
@@ -20,7 +21,6 @@ from tosmith.passes.integer.arithmetic import derive, is_moderate
 from tosmith.passes.integer.curves import Curve
 from tosmith.passes.integer.grid import Grid
 from tosmith.passes.integer.linear import Linear, Term
-from tosmith.passes.integer.weights import CONVOLUTIONS
 
 # A quantize moves up through at most this many picking nodes in a row, which bounds the recursion.
 _DEEPEST_HOIST = 32
@@ -123,7 +123,7 @@ class _Sweep:
         if not any(isinstance(term, Linear) for term in terms):
             return
         first = terms[0] if isinstance(terms[0], Linear) and terms[0].grid else None
-        if node.op in ordering.COMPARISONS:
+        if node.op in COMPARISONS:
             known = [term for term in terms if term is not None]
             if len(known) == len(terms) and (result := ordering.compared(node, known)):
                 self.new[y] = result

@@ -4,9 +4,9 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Array, Graph, Node, Value, constant, tosa
+from tosmith.ir.families import CONVOLUTIONS
 from tosmith.passes.engine import absorbing, apply_rules, rewrite
 
-CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D)
 _MOVES = (tosa.IDENTITY, tosa.RESHAPE, tosa.REVERSE, tosa.SLICE, tosa.TILE, tosa.TRANSPOSE)
 _WEIGHT_OPERANDS = {**dict.fromkeys(CONVOLUTIONS, slice(1, 2)), tosa.MATMUL: slice(2), tosa.GATHER: slice(1)}
 

@@ -55,10 +55,10 @@ def _parts(
     x: Fixed, weights: Fixed, bias: Value | None, count: int
 ) -> Iterator[tuple[Fixed, Fixed, Value | None]]:
     def part(value: Value, axis: int, k: int) -> Value:
-        size, rest = divmod(value.shape[axis], count)
-        require(not rest, f"{value.type} does not divide into {count} groups")
+        size = value.shape[axis] // count
         return ops.narrow(value, axis, k * size, size)
 
+    ops.check_parts(count, "groups")
     for k in range(count):
         scales = np.split(weights.scales, count)[k] if weights.scales.size > 1 else weights.scales
         yield (
@@ -86,7 +86,9 @@ def conv_2d(layer: Layer) -> Value | None:
         # TOSA cannot join int48 sums, so each group is requantized alone.
         parts = 1 if is_depthwise or x.dtype is not I16 else groups
         convolve = partial(convolve, pads=pads, groups=groups // parts)
-        by_part = _parts(layer.operand(), weights, _integer_bias(layer, 2), parts)
+        bias = _integer_bias(layer, 2)
+        require(not bias or bias.size % parts == 0, f"the bias does not divide among {parts} groups")
+        by_part = _parts(layer.operand(), weights, bias, parts)
         y = ops.concat([_convolved(layer, convolve, *operands) for operands in by_part], -1)
         return layer.result(layer.activated(y))
 
