@@ -1,5 +1,7 @@
 """Makes an array or a picture into what a model's input wants, or says why it cannot be."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -8,10 +10,27 @@ from tosmith.errors import InputError
 from tosmith.images.pictures import in_proportion
 from tosmith.images.texels import INTEGER_KINDS, decoded
 from tosmith.images.textures import Texture
-from tosmith.ir import Array, DType, TensorSpec, format_shape
+from tosmith.ir import Array, DType, Shape, TensorSpec, format_shape
 from tosmith.model.carrier import stands_for_integers
 
 _FINEST_PIXEL_STEP = 0.25  # inputs that are scaled to about ±1 have far finer steps
+
+# What an .npy file would store as raw bytes, and a type that holds the same values.
+WIDENED: dict[np.dtype[Any], np.dtype[Any]] = {
+    DType.INT4.numpy: np.dtype(np.int8),
+    **{dtype.numpy: np.dtype(np.float32) for dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)},
+}
+
+
+def refuse_picture_options(options: images.PictureOptions, reason: str) -> None:
+    if options.changes_pictures:
+        raise InputError(f"--resize, --keep-aspect, --mean, --std and --crop apply to pictures, and {reason}")
+
+
+def check_numbers(dtype: np.dtype[Any], shape: Shape, spec: TensorSpec, what: str) -> None:
+    """What a file's header shows to be wrong, so that its array need not be unpacked."""
+    if shape != spec.shape or dtype.itemsize > np.dtype(np.longdouble).itemsize:
+        raise InputError(_mismatch(dtype, shape, spec, what))
 
 
 def fit_array(array: Array, spec: TensorSpec, what: str, steps: list[str]) -> Array:
@@ -20,15 +39,17 @@ def fit_array(array: Array, spec: TensorSpec, what: str, steps: list[str]) -> Ar
     Floats for a quantized input stay floats, for the session to quantize. So do a picture's real values.
     """
     given, wanted = array.dtype.newbyteorder("="), DType.of(spec.dtype)
-    mismatch = f"{what} must be {spec}, and is {given}{format_shape(array.shape)}"
-    if array.shape != spec.shape:
-        raise InputError(mismatch)
+    check_numbers(given, array.shape, spec, what)
+    if spec.dtype in WIDENED and given == np.dtype(f"V{spec.dtype.itemsize}"):  # as np.save writes it
+        steps.append(f"raw bytes read as {spec.dtype}")
+        return np.asarray(array.view(spec.dtype), order="C")
     if stands_for_integers(array, spec):
         steps.append(_quantizing(spec))
         return array
     if given != spec.dtype:
         if given.kind not in ("f" if wanted.is_float else "iu" if wanted.is_integer else "b"):
-            raise InputError(f"{mismatch}; save it with .astype('{spec.dtype}') if that is what you mean")
+            remedy = f"save it with .astype('{WIDENED.get(spec.dtype, spec.dtype)}') if that is what you mean"
+            raise InputError(f"{_mismatch(given, array.shape, spec, what)}; {remedy}")
         steps.append(f"converted from {given} to {spec.dtype}")
     return _in_range(array, wanted, what)
 
@@ -79,6 +100,10 @@ def fit_texture(
     is_integer = texture.format.kind in INTEGER_KINDS
     numbers = layout.tensor(values).astype(np.int64 if is_integer else np.float32)
     return fit_array(numbers, spec, what, steps)
+
+
+def _mismatch(dtype: np.dtype[Any], shape: Shape, spec: TensorSpec, what: str) -> str:
+    return f"{what} must be {spec}, and is {dtype.newbyteorder('=')}{format_shape(shape)}"
 
 
 def _counts_in_pixels(spec: TensorSpec) -> bool:

@@ -9,9 +9,10 @@ from typing import Protocol
 from PIL import Image
 
 from tosmith import images, npy
-from tosmith.data.fitting import fit_array, fit_picture, fit_texture
+from tosmith.data.fitting import check_numbers, fit_array, fit_picture, fit_texture, refuse_picture_options
 from tosmith.errors import InputError
 from tosmith.images.conversion import to_picture
+from tosmith.images.pictures import from_pixels
 from tosmith.images.texels import UNIT_KINDS
 from tosmith.images.textures import Texture, read_texture
 from tosmith.ir import Array, TensorSpec
@@ -35,7 +36,7 @@ class Inputs:
 class _Given:
     name: str | None
     path: Path
-    content: Array | Image.Image | Texture
+    content: Array | npy.StoredArray | Image.Image | Texture
 
 
 def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.PictureOptions) -> Inputs:
@@ -44,10 +45,8 @@ def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.Pict
     names |= {name: name for name in model.inputs}
     given = [item for argument in arguments for item in _read(*_split(argument, names, model), names, model)]
     by_input = _assign(given, model)
-    if pictures.changes_pictures and not any(isinstance(item.content, Image.Image) for item in given):
-        raise InputError(
-            "--resize, --keep-aspect, --mean, --std and --crop apply to pictures, and no --input is one"
-        )
+    if not any(isinstance(item.content, Image.Image) for item in given):
+        refuse_picture_options(pictures, "no --input is one")
 
     fitted, notes = {}, []
     for name, spec in model.inputs.items():
@@ -57,6 +56,9 @@ def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.Pict
             fitted[name] = fit_picture(item.content, spec, pictures, what, steps)
         elif isinstance(item.content, Texture):
             fitted[name] = fit_texture(item.content, spec, pictures.channels_first, what, steps)
+        elif isinstance(item.content, npy.StoredArray):
+            check_numbers(item.content.dtype, item.content.shape, spec, what)
+            fitted[name] = fit_array(item.content.read(), spec, what, steps)
         else:
             fitted[name] = fit_array(item.content, spec, what, steps)
         if steps:
@@ -80,11 +82,13 @@ def _read(name: str | None, path: Path, names: dict[str, str], model: Runnable) 
         return [_Given(name, path, _read_dds(path))]
     if suffix != ".npz":
         return [_Given(name, path, npy.read_npy(path) if suffix == ".npy" else images.read(path))]
-    entries = npy.read_npz(path)
+    entries = npy.open_npz(path)
     if name is not None:
         keys = list(entries) if len(entries) == 1 else [key for key in entries if names.get(key) == name]
         if not keys:
-            raise InputError(f"'{path}' has no array {name!r}; it has {', '.join(map(repr, entries))}")
+            raise InputError(
+                f"'{path}' has no array {name!r}; it has {', '.join(map(repr, entries)) or 'none'}"
+            )
         return [_Given(name, path, entries[keys[0]])]
     if stray := [key for key in entries if key not in names]:
         raise InputError(f"'{path}' holds {stray[0]!r}, and the model has no such input; {_wanted(model)}")
@@ -96,8 +100,7 @@ def _read_dds(path: Path) -> Image.Image | Texture:
     texture = read_texture(path)
     if texture.format.kind not in UNIT_KINDS:
         return texture
-    pixels = to_picture(texture, [])
-    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    return from_pixels(to_picture(texture, []))
 
 
 def _assign(given: list[_Given], model: Runnable) -> dict[str, _Given]:

@@ -4,31 +4,27 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tosmith import images, npy
+from tosmith.data.fitting import WIDENED
 from tosmith.errors import FileError
+from tosmith.formats import sidecar
 from tosmith.images import pictures
 from tosmith.images.arrays import in_own_format
 from tosmith.images.conversion import converted
 from tosmith.images.scaling import to_visible_bytes
 from tosmith.images.textures import for_dds, write_texture
-from tosmith.ir import Array, DType, TensorSpec
+from tosmith.ir import Array, TensorSpec
+from tosmith.model.sources import is_tosa
 
 # Writes the results, and returns notes on what it changed.
 Writer = Callable[[Mapping[str, Array]], list[str]]
 
-# What an .npy file would store as raw bytes, and a type that holds the same values.
-_WIDENED: dict[np.dtype[Any], np.dtype[Any]] = {
-    DType.INT4.numpy: np.dtype(np.int8),
-    **{dtype.numpy: np.dtype(np.float32) for dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)},
-}
-
 
 def check_destination(path: Path, sources: Iterable[Path]) -> None:
-    """Refuse a path that is one of `sources`, by whatever name or link."""
+    """Refuse a path that is one of `sources` by whatever name or link, or the sidecar of one."""
     if os.path.isdir(path):
         raise FileError(f"cannot write '{path}': it is a folder")
     if not os.path.isdir(path.parent):
@@ -36,6 +32,8 @@ def check_destination(path: Path, sources: Iterable[Path]) -> None:
     for source in sources:
         if os.path.exists(path) and os.path.exists(source) and path.samefile(source):
             raise FileError(f"cannot write '{path}': it would replace '{source}', which this command reads")
+        if is_tosa(source) and os.path.realpath(path) == os.path.realpath(sidecar.path_of(source)):
+            raise FileError(f"cannot write '{path}': that name belongs to the sidecar of '{source}'")
 
 
 def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: bool | None = None) -> Writer:
@@ -58,7 +56,7 @@ def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: b
 
 
 def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
-    stored = {name: y.astype(_WIDENED.get(y.dtype, y.dtype), copy=False) for name, y in results.items()}
+    stored = {name: y.astype(WIDENED.get(y.dtype, y.dtype), copy=False) for name, y in results.items()}
     if path.suffix.lower() == ".npz":
         npy.write_npz(path, stored)
     else:
@@ -66,7 +64,7 @@ def _write_arrays(path: Path, results: Mapping[str, Array]) -> list[str]:
     return [
         f"output {name!r} is written as {stored[name].dtype}, since NumPy's files have no {y.dtype}"
         for name, y in results.items()
-        if y.dtype in _WIDENED
+        if y.dtype in WIDENED
     ]
 
 
@@ -80,7 +78,7 @@ def _write_picture(path: Path, layout: images.Layout, results: Mapping[str, Arra
 def _write_dds(path: Path, layout: images.Layout, results: Mapping[str, Array]) -> list[str]:
     ((name, array),) = results.items()
     steps = [f"read as {layout.axes}"]
-    level = np.ascontiguousarray(layout.pixels(array), _WIDENED.get(array.dtype, array.dtype))
+    level = np.ascontiguousarray(layout.pixels(array), WIDENED.get(array.dtype, array.dtype))
     texture = in_own_format(level, f"output {name!r}")
     texture = converted(texture, for_dds(texture.format), steps)
     write_texture(path, texture)

@@ -1,23 +1,19 @@
 """Many samples for a model's inputs, read one at a time."""
 
-import math
 import os
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
 
 from tosmith import images, npy
-from tosmith.data.fitting import fit_array, fit_picture
+from tosmith.data.fitting import check_numbers, fit_array, fit_picture, refuse_picture_options
 from tosmith.errors import FileError, InputError
-from tosmith.ir import Array, Shape, TensorSpec, format_shape
+from tosmith.ir import Array, TensorSpec, format_shape
 from tosmith.model import Model
 
 PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_MOST_SAMPLES = 10_000_000  # in an .npz file
 
 
 @dataclass(frozen=True)
@@ -41,17 +37,44 @@ def read_samples(
 ) -> Samples:
     """A folder of pictures, with its subfolders, or an .npz file of samples stacked on a new first axis."""
     path, pictures = Path(source), pictures or images.PictureOptions()
-    if os.path.isdir(path):
+    if is_folder(path, pictures):
         return _from_folder(path, model.inputs, pictures)
-    if not os.path.exists(path):
-        raise FileError(f"there is no folder or file '{path}'")
-    if path.suffix.lower() != ".npz":
-        raise FileError(f"samples come from a folder of pictures or an .npz file, and '{path}' is neither")
-    if pictures.changes_pictures:
-        raise InputError(
-            f"--resize, --keep-aspect, --mean, --std and --crop apply to pictures, and '{path}' holds arrays"
-        )
     return _from_archive(path, model)
+
+
+def is_folder(source: Path, pictures: images.PictureOptions) -> bool:
+    """Otherwise the samples are in an .npz file, and anything else is refused."""
+    if os.path.isdir(source):
+        return True
+    if not os.path.exists(source):
+        raise FileError(f"there is no folder or file '{source}'")
+    if source.suffix.lower() != ".npz":
+        raise FileError(f"samples come from a folder of pictures or an .npz file, and '{source}' is neither")
+    refuse_picture_options(pictures, f"'{source}' holds arrays")
+    return False
+
+
+def check_count(stacked: npy.StoredArray) -> None:
+    if stacked.shape and stacked.shape[0] > _MOST_SAMPLES:
+        raise InputError(
+            f"{stacked.place} has {stacked.shape[0]:,} samples, and the limit is {_MOST_SAMPLES:,}; "
+            "save a part of it"
+        )
+
+
+def unstacked(
+    arrays: Mapping[str, npy.StoredArray], specs: Mapping[str, TensorSpec], steps: list[str] | None = None
+) -> Iterator[dict[str, Array]]:
+    """Each row of an input's array has as many elements as the input."""
+    whats = {name: f"each sample of {arrays[name].place}" for name in specs}
+    for name, spec in specs.items():
+        check_numbers(arrays[name].dtype, spec.shape, spec, whats[name])
+    for rows in zip(*(arrays[name].rows() for name in specs), strict=True):
+        taken = [] if steps is None else steps
+        yield {
+            name: fit_array(row.reshape(spec.shape), spec, whats[name], taken)
+            for (name, spec), row in zip(specs.items(), rows, strict=True)
+        }
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -61,11 +84,6 @@ def visible_files(folder: Path) -> list[Path]:
         for path in sorted(folder.rglob("*"))
         if not (path.is_dir() or any(part.startswith(".") for part in path.relative_to(folder).parts))
     ]
-
-
-def archive_shapes(path: Path) -> dict[str, Shape]:
-    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive:
-        return {entry: _header(archive.open(entry))[0] for entry in archive.namelist()}
 
 
 def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.PictureOptions) -> Samples:
@@ -93,50 +111,25 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
 
 
 def _from_archive(path: Path, model: Model) -> Samples:
-    shapes = archive_shapes(path)
-    keys = {entry: entry.removesuffix(".npy") for entry in shapes}
-    entries = {key if key in model.inputs else model._aliases.get(key, key): e for e, key in keys.items()}
-    if entries.keys() != model.inputs.keys():
-        held, wanted = (", ".join(map(repr, names)) or "nothing" for names in (keys.values(), model.inputs))
+    stored = npy.open_npz(path)
+    arrays = {key if key in model.inputs else model._aliases.get(key, key): x for key, x in stored.items()}
+    if arrays.keys() != model.inputs.keys():
+        held, wanted = (", ".join(map(repr, names)) or "nothing" for names in (stored, model.inputs))
         raise InputError(f"'{path}' holds {held}, and must hold an array for each input: {wanted}")
-    counts = {name: _count(name, shapes[entry], model.inputs[name], path) for name, entry in entries.items()}
+    counts = {name: _count(name, array, model.inputs[name], path) for name, array in arrays.items()}
     if len(set(counts.values())) != 1:
         listed = ", ".join(f"{count:,} for {name!r}" for name, count in counts.items())
         raise InputError(f"'{path}' must hold as many samples for each input, and has {listed or 'none'}")
-    return Samples(partial(_unstacked, path, entries, model.inputs), max(counts.values()), [path], [])
+    return Samples(partial(unstacked, arrays, model.inputs), max(counts.values()), [path], [])
 
 
-def _count(name: str, shape: Shape, spec: TensorSpec, path: Path) -> int:
+def _count(name: str, stacked: npy.StoredArray, spec: TensorSpec, path: Path) -> int:
     """A batch of 1 may be left out."""
+    shape = stacked.shape
     if not shape or spec.shape not in (shape[1:], (1, *shape[1:])):
         raise InputError(
             f"the samples for input {name!r} must be stacked as {format_shape(('N', *spec.shape))}, "
             f"and '{path}' has {format_shape(shape)}"
         )
+    check_count(stacked)
     return shape[0]
-
-
-def _unstacked(
-    path: Path, entries: Mapping[str, str], specs: Mapping[str, TensorSpec]
-) -> Iterator[dict[str, Array]]:
-    for rows in zip(*(archive_rows(path, entries[name]) for name in specs), strict=True):
-        yield {
-            name: fit_array(row.reshape(spec.shape), spec, f"input {name!r} (from '{path}')", [])
-            for (name, spec), row in zip(specs.items(), rows, strict=True)
-        }
-
-
-def archive_rows(path: Path, entry: str) -> Iterator[Array]:
-    with npy.parsing(path, ".npz"), zipfile.ZipFile(path) as archive, archive.open(entry) as stream:
-        shape, by_columns, dtype = _header(stream)
-        if by_columns:  # each sample is spread over the whole array
-            yield from np.lib.format.read_array(archive.open(entry), allow_pickle=False)
-            return
-        for _ in range(shape[0]):
-            yield np.frombuffer(stream.read(math.prod(shape[1:]) * dtype.itemsize), dtype).reshape(shape[1:])
-
-
-def _header(stream: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
-    is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-    read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    return read(stream)

@@ -1,7 +1,5 @@
 """A score as a JSON document, and its predictions as a file."""
 
-import csv
-import io
 import json
 import math
 from collections.abc import Iterator
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tosmith import files
+from tosmith.data.tables import write_table
 from tosmith.errors import FileError
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.score import Score
@@ -46,15 +45,12 @@ def check_suffix(path: Path) -> None:
 def write_predictions(path: Path, score: Score, dataset: Dataset) -> None:
     """A row for each sample, in the data set's order. An unreadable one has an error and no prediction."""
     check_suffix(path)
-    text = io.StringIO()
-    if path.suffix.lower() == ".json":
-        rows = list(_rows(score, dataset))
-        json.dump({"format_version": FORMAT_VERSION, **summary(score), "predictions": rows}, text, indent=1)
+    rows = _rows(score, dataset)
+    if path.suffix.lower() == ".csv":
+        write_table(path, _COLUMNS, (map(_cell, row.values()) for row in rows))
     else:
-        writer = csv.writer(text)
-        writer.writerow(_COLUMNS)
-        writer.writerows(map(_cell, row.values()) for row in _rows(score, dataset))
-    files.write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+        document = {"format_version": FORMAT_VERSION, **summary(score), "predictions": list(rows)}
+        files.write_bytes(path, json.dumps(document, indent=1).encode())
 
 
 def _rows(score: Score, dataset: Dataset) -> Iterator[dict[str, Any]]:
@@ -75,9 +71,6 @@ def _rows(score: Score, dataset: Dataset) -> Iterator[dict[str, Any]]:
 
 
 def _cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, list):
-        value = " ".join(map(str, value))
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
+        return " ".join(map(str, value))
     return int(value) if isinstance(value, bool) else value

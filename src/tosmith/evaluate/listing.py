@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -41,7 +42,7 @@ def by_truth_file(folder: Path, path: Path, limit: int | None) -> Listing:
         by_stem[name.rpartition(".")[0]].append(name)
     truths: dict[str, int] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
-        if not line.strip():
+        if not line.replace(",", "").replace(";", "").strip():  # a spreadsheet's empty row too
             continue
         match = _TRUTH_LINE.fullmatch(line.strip())
         if not match or "\0" in line:
@@ -125,7 +126,8 @@ def _label_matches(folders: list[str], labels: Mapping[int, str]) -> dict[str, s
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    composed = unicodedata.normalize("NFC", name)  # macOS stores an accent apart from its letter
+    return " ".join(composed.replace("_", " ").casefold().split())
 
 
 def _subfolders(folder: Path) -> list[str]:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tosmith.data.labels import read_names
-from tosmith.errors import FileError, InputError
+from tosmith.data.samples import is_folder
+from tosmith.errors import InputError
 from tosmith.evaluate.arrays import from_archive
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.pictures import from_folder
@@ -30,19 +31,12 @@ def open_dataset(
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, and is {limit}")
     names = {} if labels is None else read_names(Path(labels))
-    if os.path.isdir(path):
+    if is_folder(path, pictures):
         dataset = from_folder(
             path, model_inputs, None if truth is None else Path(truth), names, pictures, limit
         )
-    elif not os.path.exists(path):
-        raise FileError(f"there is no folder or file '{path}'")
-    elif path.suffix.lower() != ".npz":
-        raise FileError(f"a data set is a folder of pictures or an .npz file, and '{path}' is neither")
-    elif truth is not None or pictures.changes_pictures:
-        raise InputError(
-            f"--truth, --resize, --keep-aspect, --mean, --std and --crop apply to pictures, "
-            f"and '{path}' holds arrays"
-        )
+    elif truth is not None:
+        raise InputError(f"--truth applies to pictures, and '{path}' holds arrays")
     else:
         dataset = from_archive(path, model_inputs, limit)
     if labels is None:

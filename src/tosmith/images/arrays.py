@@ -40,7 +40,7 @@ def as_stored(level: NDArray[Any], format: PixelFormat) -> Texture | None:
         "f" if format.dtype.kind == "f" else "iu" if format.dtype.kind in "iu" else ""
     ):
         return None
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         narrow = level.astype(format.dtype)
     fits = np.isfinite(narrow) == np.isfinite(level) if kind == "f" else narrow == level
     return Texture(format, (narrow,)) if fits.all() else None

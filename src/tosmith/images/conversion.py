@@ -1,5 +1,6 @@
 """Changes a texture's format, size or mip levels. Each function says in `steps` what it did."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tosmith.images.texels import INTEGER_KINDS, UNIT_KINDS, components, decoded
 from tosmith.images.texture import Texture, mip_sizes
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601, as Pillow makes grey
+_BAND_PIXELS = 2**16
 
 
 def converted(texture: Texture, format: PixelFormat, steps: list[str]) -> Texture:
@@ -42,11 +44,13 @@ def with_mips(texture: Texture, count: int) -> Texture:
 def to_picture(texture: Texture, steps: list[str], *, trust_alpha: bool = True) -> NDArray[np.uint8]:
     """The first level as grey, RGB or RGBA. Only UNORM and SRGB formats are trusted to hold an alpha."""
     format = texture.format
-    values: NDArray[Any] = decoded(texture.levels[0], format)
+    level = texture.levels[0]
     if format.kind in UNIT_KINDS:
-        values = np.rint(values * 255).astype(np.uint8)
+        values = _in_bands(lambda band: np.rint(decoded(band, format) * 255).astype(np.uint8), level)
     elif format.kind in INTEGER_KINDS and not format.is_packed and format.dtype.itemsize < 8:
-        values = values.astype(format.dtype)
+        values = decoded(level, format).astype(format.dtype)
+    else:
+        values = decoded(level, format)
     pixels = values if trust_alpha and format.kind in UNIT_KINDS else to_visible_bytes(values, steps)
     if pixels.shape[-1] == 2:
         steps.append("shown as red and green")
@@ -59,10 +63,30 @@ def _filtered(
 ) -> NDArray[Any]:
     from tosmith.images import pictures
 
-    return encoded(pictures.resized(decoded(level, format), size, averaging=averaging), format, [])
+    with np.errstate(over="ignore"):
+        values = _in_bands(lambda band: decoded(band, format).astype(np.float32), level)
+    filtered = pictures.resized(values, size, averaging=averaging)
+    return _in_bands(lambda band: encoded(band.astype(np.float64), format, []), filtered)
+
+
+def _in_bands(convert: Callable[[NDArray[Any]], NDArray[Any]], level: NDArray[Any]) -> NDArray[Any]:
+    """A few rows at a time, since a large picture takes gigabytes in float64."""
+    rows = max(_BAND_PIXELS // level.shape[1], 1)
+    return np.concatenate([convert(level[top : top + rows]) for top in range(0, len(level), rows)])
 
 
 def _converted_level(
+    level: NDArray[Any], source: PixelFormat, target: PixelFormat, steps: list[str]
+) -> NDArray[Any]:
+    if source.kind not in UNIT_KINDS:  # its scaling may depend on all of its values
+        return _converted_rows(level, source, target, steps)
+    taken: list[str] = []
+    result = _in_bands(lambda band: _converted_rows(band, source, target, taken), level)
+    steps += dict.fromkeys(taken)
+    return result
+
+
+def _converted_rows(
     level: NDArray[Any], source: PixelFormat, target: PixelFormat, steps: list[str]
 ) -> NDArray[Any]:
     values, opaque = decoded(level, source), 1.0
@@ -99,7 +123,8 @@ def _with_channels(values: NDArray[Any], count: int, opaque: float, steps: list[
     present = values.shape[-1]
     if present >= 3 and count == 1:
         steps.append("made grey")
-        return np.asarray(values[..., :3] @ _LUMA)[..., None]
+        with np.errstate(invalid="ignore", over="ignore"):  # infinities of both signs give NaN
+            return np.asarray(values[..., :3] @ _LUMA)[..., None]
     if present >= count:
         if present > count:
             steps.append(f"the first {count} of {present} channels kept")

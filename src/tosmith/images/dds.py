@@ -85,6 +85,11 @@ def write(path: Path, texture: Texture) -> None:
     """With a DX10 header, but for 24-bit RGB, which only a legacy header can describe."""
     format, count = texture.format, len(texture.levels)
     check_format(path, format)
+    if max(texture.width, texture.height) > LONGEST_SIDE:
+        raise FileError(
+            f"cannot write '{path}': the image is {texture.width}x{texture.height}, "
+            f"and the limit is {LONGEST_SIDE:,} a side; use --size"
+        )
     number = dxgi.NUMBERS.get(format)
     padding = int(number in dxgi.PADDED)
     described = (_FOURCC, b"DX10", 0, 0, 0, 0, 0) if number else (_RGB, b"", 24, 0xFF, 0xFF00, 0xFF0000, 0)

@@ -47,7 +47,11 @@ class PictureOptions:
                 raise InputError(
                     f"{flag} takes one number or one for each channel ({channels}), and has {len(numbers)}"
                 )
-        return np.asarray((pixels - np.array(self.mean or 0.0)) / np.array(self.std or 1.0))
+        with np.errstate(over="ignore"):
+            values = np.asarray((pixels - np.array(self.mean or 0.0)) / np.array(self.std or 1.0))
+        if not np.isfinite(values).all():
+            raise InputError(f"--mean and --std must give finite values, and {self} does not")
+        return values
 
     def __str__(self) -> str:
         mean, std = (",".join(f"{number:g}" for number in side) for side in (self.mean, self.std))

@@ -1,13 +1,14 @@
 """Between picture files and arrays of pixels, which run from 0 to 255. Only this file needs Pillow."""
 
 import io
+import struct
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from tosmith import files
 from tosmith.errors import FileError
@@ -20,13 +21,31 @@ def read(path: Path) -> Image.Image:
     content = io.BytesIO(files.read_bytes(path))
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ImageOps.exif_transpose(Image.open(content))
+            picture = Image.open(content)
+            _check_strips(picture)
+            picture.load()
+            ImageOps.exif_transpose(picture, in_place=True)
     except UnidentifiedImageError:
         raise FileError(f"'{path}' is not a picture in a format that Pillow knows") from None
-    except Image.DecompressionBombError as error:
-        raise FileError(f"'{path}' is too large a picture: {error}") from None
-    except Exception as error:  # each of Pillow's decoders has errors of its own
-        raise FileError(f"'{path}' is a damaged picture: {error}") from None
+    except Image.DecompressionBombError:
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise FileError(f"'{path}' is too large a picture: the limit is {most:,} pixels; shrink it") from None
+    except Exception:  # each of Pillow's decoders has errors of its own
+        raise FileError(f"'{path}' is a damaged picture, or of a variant that Pillow cannot decode") from None
+    return picture
+
+
+def _check_strips(picture: ImageFile.ImageFile) -> None:
+    """Where a TIFF declares more rows than it holds, Pillow would make up black ones."""
+    boxes = [box for _, box, *_ in picture.tile if box]
+    held = sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+    if picture.format == "TIFF" and held < picture.width * picture.height:
+        raise ValueError("strips are missing")
+
+
+def from_pixels(pixels: NDArray[np.uint8]) -> Image.Image:
+    """From [height, width, channels]."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 def cropped(picture: Image.Image, share: float, steps: list[str]) -> Image.Image:
@@ -56,7 +75,7 @@ def to_pixels(
 ) -> NDArray[np.float32]:
     """[height, width, channels] for `layout`, whatever the picture's mode. Says in `steps` what it did."""
     size, channels = (layout.size("W"), layout.size("H")), layout.size("C")
-    if picture.mode == "F" or picture.mode.startswith("I"):
+    if _is_deep(picture):
         picture = Image.fromarray(_deep_grey(picture, steps))  # stays in float, to keep its precision
     else:
         picture = _in_mode(picture, MODES[channels], steps)
@@ -70,18 +89,18 @@ def to_pixels(
 
 def own_pixels(picture: Image.Image) -> NDArray[Any]:
     """[height, width, channels], at the picture's own depth: grey, RGB or RGBA."""
-    if picture.mode == "F" or picture.mode.startswith("I"):
+    if _is_deep(picture):
         values = np.atleast_3d(np.asarray(picture))
         return values.astype(np.uint16) if _is_16_bit(picture) else values
     mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode in ("1", "L") else "RGB"
     return np.atleast_3d(np.asarray(_in_mode(picture, mode, [])))
 
 
-def resized(values: NDArray[Any], size: tuple[int, int], *, averaging: bool) -> NDArray[np.float64]:
+def resized(values: NDArray[np.float32], size: tuple[int, int], *, averaging: bool) -> NDArray[np.float32]:
     """[height, width, channels] to `size`, a width and a height. Each channel is filtered alone."""
     method = Image.Resampling.BOX if averaging else Image.Resampling.BILINEAR
-    planes = [Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(values, -1, 0)]
-    return np.stack([np.asarray(plane.resize(size, method), np.float64) for plane in planes], -1)
+    planes = map(Image.fromarray, np.moveaxis(values, -1, 0))
+    return np.stack([np.asarray(plane.resize(size, method)) for plane in planes], -1)
 
 
 def writable_format(path: Path) -> str | None:
@@ -100,10 +119,14 @@ def write(path: Path, pixels: NDArray[np.uint8]) -> None:
     """From [height, width, channels]. The suffix picks the format."""
     encoded = io.BytesIO()
     try:
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-        picture.save(encoded, writable_format(path))
-    except (OSError, ValueError) as error:
+        from_pixels(pixels).save(encoded, writable_format(path))
+    except (OSError, ValueError, RuntimeError) as error:
         raise FileError(f"cannot write '{path}': {error}; a .png file holds any picture") from None
+    except (OverflowError, struct.error):
+        size = f"{pixels.shape[1]}x{pixels.shape[0]}"
+        raise FileError(
+            f"cannot write '{path}': {size} is too large for it; a .png file holds any picture"
+        ) from None
     files.write_bytes(path, encoded.getbuffer())
 
 
@@ -115,9 +138,15 @@ def _in_mode(picture: Image.Image, mode: str, steps: list[str]) -> Image.Image:
             picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
     if picture.mode == "LAB":  # which Pillow converts to RGB only
         picture = picture.convert("RGB")
-    if picture.mode != mode:
-        steps.append("made grey" if mode == "L" else f"made {mode}")
+    if picture.mode == mode:
+        return picture
+    steps.append("made grey" if mode == "L" else f"made {mode}")
     return picture.convert(mode)
+
+
+def _is_deep(picture: Image.Image) -> bool:
+    """Grey, with more than 8 bits."""
+    return picture.mode == "F" or picture.mode.startswith("I")
 
 
 def _deep_grey(picture: Image.Image, steps: list[str]) -> NDArray[np.float32]:

@@ -36,9 +36,12 @@ def in_pixel_range(
     values: NDArray[Any], steps: list[str], *, is_picture: bool = False
 ) -> NDArray[np.float64]:
     """Floats within 0 to 255 are kept only if they come from a picture, or look as if they did."""
-    real = values.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # the product makes a signalling NaN quiet
+        real = np.multiply(values, 1.0, dtype=np.float64)
     finite = np.isfinite(real)
-    low, high = (real[finite].min(), real[finite].max()) if finite.any() else (0.0, 0.0)
+    low, high = real.min(where=finite, initial=np.inf), real.max(where=finite, initial=-np.inf)
+    if not finite.any():
+        low = high = 0.0
     is_bright = high >= _BRIGHT or (high >= _DIMMEST_PICTURE and not (real[finite] % 1).any())
     are_pixels = is_picture or values.dtype.kind in "iu" or is_bright
     if low >= 0 and high <= 1:
@@ -53,7 +56,7 @@ def in_pixel_range(
         steps.append(f"values from {low:.4g} to {high:.4g} kept as pixels")
     if not finite.all():
         steps.append("NaN made black and infinity clipped")
-    return np.nan_to_num(np.clip(real, 0, 255))
+    return np.nan_to_num(np.clip(real, 0, 255, out=real), copy=False)
 
 
 def _could_be_alpha(channel: NDArray[Any]) -> bool:

@@ -29,7 +29,8 @@ def decoded(level: NDArray[Any], format: PixelFormat) -> NDArray[np.float64]:
     planes = [_number(fields[letter], _width(format, letter), format) for letter in components(format)]
     if "E" in fields:
         planes = [np.ldexp(fields[letter], fields["E"].astype(int) - _SHARED_BIAS) for letter in "RGB"]
-    return np.stack(planes, -1).astype(np.float64)
+    with np.errstate(invalid="ignore"):  # the product makes a signalling NaN quiet
+        return np.stack(planes, -1).astype(np.float64) * 1.0
 
 
 def encoded(values: NDArray[np.float64], format: PixelFormat, steps: list[str]) -> NDArray[Any]:

@@ -1,7 +1,5 @@
 """A sweep's results, for other programs."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Sequence
@@ -9,9 +7,8 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from tosmith import files
+from tosmith.data.tables import write_table
 from tosmith.sweep.results import Result
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_json(path: str | os.PathLike[str], results: Sequence[Result]) -> None:
@@ -20,16 +17,11 @@ def write_json(path: str | os.PathLike[str], results: Sequence[Result]) -> None:
 
 
 def write_csv(path: str | os.PathLike[str], results: Sequence[Result]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Result))
-    writer.writerows(map(_cell, asdict(result).values()) for result in results)
-    files.write_bytes(Path(path), text.getvalue().encode())
+    rows = (map(_cell, asdict(result).values()) for result in results)
+    write_table(Path(path), (field.name for field in fields(Result)), rows)
 
 
 def _cell(value: object) -> object:
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False) if value else ""
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"  # a spreadsheet would run it
     return value

@@ -3,14 +3,15 @@
 import io
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tosmith import npy
 from tosmith.deploy.remote.folder import recorded
 from tosmith.deploy.remote.transport import Transport
-from tosmith.errors import ExecutionError
+from tosmith.errors import ExecutionError, FileError
 from tosmith.ir import Array, TensorSpec
 
 _NOT_STARTED = (126, 127)
@@ -48,15 +49,21 @@ class RemoteRunner:
             f"{self._command} --list list",
             _each(len(samples), f"cat {results}") + " > results",
         )
-        stream = io.BytesIO(self._transport.download(f"{self._folder}/results"))
-        return [[self._read(stream, spec) for spec in self._outputs] for _ in samples]
+        arrays = npy.arrays_in(self._transport.download(f"{self._folder}/results"), "it")
+        return [[self._next(arrays, spec) for spec in self._outputs] for _ in samples]
 
     def time(self, sample: Sequence[Array], warmup: int, repetitions: int) -> Timed:
         unpack = self._send([sample])
         files = " ".join(self._files(len(sample))).replace("$k", "0")
         flags = f"--warmup {warmup} --repetitions {repetitions} --json"
         self._execute(_each(1, f"{unpack}true"), f"{self._command} {flags} {files} > report", "true")
-        report = json.loads(self._transport.download(f"{self._folder}/report"))
+        content = self._transport.download(f"{self._folder}/report")
+        try:
+            report = json.loads(content)
+        except ValueError:
+            raise ExecutionError(
+                f"{self._transport.device} sent back a damaged report of its times"
+            ) from None
         seconds = [ms / 1e3 for ms in report["times_ms"]]
         return Timed(seconds, report["memory_bytes"], report["weight_bytes"])
 
@@ -91,12 +98,12 @@ class RemoteRunner:
                 reason += "\n  the device cannot start the runner; --engine opencl needs glibc on Linux"
             raise ExecutionError(f"the model failed on {self._transport.device}: {reason}")
 
-    def _read(self, stream: io.BytesIO, spec: TensorSpec) -> Array:
+    def _next(self, arrays: Iterator[Array], spec: TensorSpec) -> Array:
         try:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-        except ValueError as error:
+            array = next(arrays)
+        except FileError as error:
             raise ExecutionError(f"{self._transport.device} sent back a damaged result: {error}") from None
-        if array.dtype.kind == "V":  # .npy has no name for bfloat16 and its like
+        if array.dtype == np.dtype(f"V{spec.dtype.itemsize}"):  # .npy has no name for bfloat16 and its like
             array = array.view(spec.dtype)
         if (array.dtype, array.shape) != (spec.dtype, spec.shape):
             sent = TensorSpec(array.dtype, array.shape)

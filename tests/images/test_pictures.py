@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -111,3 +113,19 @@ def test_a_format_that_cannot_hold_the_picture_leaves_no_file(tmp_path):
     with pytest.raises(FileError, match="png"):
         images.write(tmp_path / "alpha.jpg", np.zeros((2, 2, 4), np.uint8))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tiff_that_declares_more_rows_than_it_holds_is_refused(tmp_path):
+    Image.fromarray(GREY).save(path := tmp_path / "a.tif")
+    height = struct.pack("<HHII", 257, 4, 1, 5)
+    path.write_bytes(path.read_bytes().replace(height, struct.pack("<HHII", 257, 4, 1, 7_000_000)))
+    with pytest.raises(FileError, match="damaged"):
+        images.read(path)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_turned_tiff_of_several_strips_is_read(tmp_path, compression):
+    Image.fromarray(np.rot90(GREY)).save(
+        tmp_path / "a.tif", compression=compression, tiffinfo={274: 6, 278: 4}
+    )
+    np.testing.assert_array_equal(pixels(tmp_path / "a.tif", (5, 6))[..., 0], GREY)
