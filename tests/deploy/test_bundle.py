@@ -93,6 +93,16 @@ def test_a_bundle_of_the_first_version_is_replaced(model, tmp_path):
     assert not (tmp_path / "old.h").exists()
 
 
+@pytest.mark.parametrize(
+    "text", ["", "[" * 9000, '{"format": "tosmith-bundle", "files": "bundle.json"}'], ids=range(3)
+)
+def test_a_damaged_manifest_is_named_and_its_folder_kept(model, tmp_path, text):
+    (tmp_path / "bundle.json").write_text(text)
+    with pytest.raises(FileError, match=r"bundle\.json' is damaged"):
+        write_source(model, tmp_path)
+    assert (tmp_path / "bundle.json").read_text() == text
+
+
 def test_a_failed_build_leaves_the_earlier_bundle(model, tmp_path, monkeypatch):
     def fail(*arguments, **keywords):
         raise ExecutionError("no compiler")

@@ -66,11 +66,11 @@ def test_tensors_have_the_sources_types(tmp_path, triple, engine):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (npy(np.zeros((2, 3))), "must be float32 (2, 3), and 'x.npy' holds float64 (2, 3)"),
+        (npy(np.zeros((2, 3), "i8")), "must be float32 (2, 3), and 'x.npy' holds int64 (2, 3)"),
         (npy(np.zeros((3, 2), "f")), "holds float32 (3, 2)"),
         (npy(np.zeros((2, 3, 1), "f")), "holds float32 (2, 3, 1)"),
-        (npy(np.zeros((2, 3), ">f")), "big-endian"),
-        (npy(np.zeros((2, 3), "f", order="F")), "Fortran order"),
+        (npy(np.zeros((2, 3), ">f2")), "big-endian float16"),
+        (npy(np.full((2, 3), 1e300)), "cannot hold the value 1e+300"),
         (npy(np.zeros(2, "f,f")), "plain array"),
         (GOOD[:-1], "23 of its array's 24 bytes"),
         (GOOD + b"\0", "is longer"),

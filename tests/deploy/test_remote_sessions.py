@@ -17,10 +17,11 @@ from support.tflite_models import Net
 
 import tosmith
 from tosmith import custom
-from tosmith.bench import benchmark
+from tosmith.bench import benchmark, import_tuning
 from tosmith.cli import main
-from tosmith.deploy import open_session
+from tosmith.deploy import bundle, open_session
 from tosmith.deploy.remote import building
+from tosmith.engines.cpu.zig import compiler_name
 from tosmith.errors import ExecutionError, InputError
 from tosmith.frontends.registry import USER_CONVERTERS, Registry
 
@@ -96,6 +97,55 @@ def test_a_32_bit_system_on_a_64_bit_kernel_matters_only_to_the_driver(
     monkeypatch.setattr(building, "write_bundle", name_the_triple)
     with pytest.raises(LookupError, match=triple):
         assert_runs(ADB, rng, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("tuner", "core", "is_used"),
+    [("auto", "0xd0b", True), ("static", "0xd0b", False), ("auto", "0xd03", False)],
+)
+def test_an_imported_record_serves_the_kind_of_board_that_made_it(board, monkeypatch, tuner, core, is_used):
+    def stop(folder, *_, **__):
+        raise ExecutionError((folder / "model_kernels.c").read_text())
+
+    def source(**choices):
+        with (
+            pytest.raises(ExecutionError, match="model_run") as stopped,
+            open_session(model, device=ADB, **choices),
+        ):
+            pass
+        return str(stopped.value)
+
+    monkeypatch.setattr(bundle, "build", stop)
+    monkeypatch.setenv("TOSMITH_TUNING", str(board.root / "tuning"))
+    board.pose_as("aarch64", f"Features\t: asimd asimddp\nCPU implementer\t: 0x41\nCPU part\t: {core}\n")
+    text = "g (float[1, 8, 10, 10] x) => (float[1, 8, 8, 8] y) { y = Conv(x, w) }"
+    proto = parse(text)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((8, 8, 3, 3), "f"), "w"))
+    model = tosmith.load(proto)
+    untuned = source()
+    record = json.loads((Path(__file__).parents[1] / "fixtures" / "tuning_v1.json").read_text())
+    record["device"] |= {"processor": "CPU implementer 0x41, CPU part 0xd0b", "compiler": compiler_name()}
+    (board.root / "board.json").write_text(json.dumps(record).replace(" by (", " planar by ("))
+    with pytest.warns(tosmith.TosmithWarning, match="another device"):
+        import_tuning(board.root / "board.json")
+    assert source(tuner=tuner) == (source(tuner="static", conv="winograd") if is_used else untuned)
+    assert untuned != source(tuner="static", conv="winograd")
+
+
+def test_the_command_tells_of_the_build_before_it_connects(board, capsys):
+    onnx.save(PAIR, board.root / "net.onnx")
+    with pytest.raises(SystemExit):
+        main(["bench", str(board.root / "net.onnx"), "--device", "adb://absent"])
+    assert capsys.readouterr().err.startswith("building for adb://absent; the first time")
+
+
+@slow
+def test_float8_comes_back_from_a_board(board):
+    source = parse("g (float[2] x) => (float8e5m2[2] y) { y = Cast<to = 19, saturate = 0>(x) }")
+    source.opset_import[0].version = 21
+    with open_session(tosmith.load(source), device=ADB) as session:
+        y = session.run({"x": np.float32([1.5, -2])})["y"]
+    assert (y.dtype.name, y.tolist()) == ("float8_e5m2", [1.5, -2])
 
 
 def test_opencl_on_android_asks_for_the_ndk(board, rng, monkeypatch):

@@ -25,7 +25,8 @@ class Timing:
     @staticmethod
     def of(seconds: Sequence[float]) -> "Timing":
         least, low, median, high, p90 = map(float, 1e3 * np.percentile(seconds, [0, 25, 50, 75, 90]))
-        return Timing(len(seconds), median, p90, least, (high - low) / median)
+        spread = (high - low) / median if median else 0.0  # a board's clock may be too coarse
+        return Timing(len(seconds), median, p90, least, spread)
 
 
 def _seconds(call: Callable[[], object]) -> float:

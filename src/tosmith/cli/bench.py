@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tosmith.cli import console, options
+from tosmith.cli import console, options, progress
 
 if TYPE_CHECKING:
     from tosmith.bench import Benchmark, Profile, Timing
@@ -51,6 +51,7 @@ def bench(
     console.note(*given.notes if given else ())
     if trace:
         data.check_destination(trace, [model, *(given.files if given else ())])
+    progress.announce_builds(execution.device)
     result = benchmark(
         loaded,
         given.arrays if given else None,

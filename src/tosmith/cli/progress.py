@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tosmith.cli import console
+
 _Item = TypeVar("_Item")
 
 
@@ -34,3 +36,12 @@ def tracked(items: Iterable[_Item], title: str, count: int) -> Iterator[_Item]:
         for done, item in enumerate(items, 1):
             yield item
             advance(done)
+
+
+def announce_builds(*devices: str | None) -> None:
+    from tosmith.deploy import is_remote
+
+    for device in filter(is_remote, devices):
+        console.progress(
+            f"building for {device}; the first time for each architecture takes a minute or more"
+        )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tosmith.cli import console, options
+from tosmith.cli import console, options, progress
 
 if TYPE_CHECKING:
     from tosmith.data import Ranking
@@ -62,6 +62,7 @@ def run(
     if isinstance(loaded, Pipeline):
         results = PipelineSession(loaded, **asdict(execution)).run(given.arrays)
     else:
+        progress.announce_builds(execution.device)
         with open_session(loaded, **asdict(execution)) as session:
             results = session.run(given.arrays)
 

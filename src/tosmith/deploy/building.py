@@ -1,12 +1,12 @@
 """From a bundle's C to its library and its runner."""
 
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from tosmith.deploy.processors import Triple
 from tosmith.engines import caching
-from tosmith.engines.cpu.toolchain import FLAGS, run_zig
+from tosmith.engines.cpu.toolchain import FLAGS
+from tosmith.engines.cpu.zig import run_zig, scratch_folder
 
 _OLD_GLIBC = "2.17"  # the first for AArch64
 # Android may have pages of 16 KiB, and its linker, through which apps start programs, takes only PIEs.
@@ -21,14 +21,14 @@ def build(folder: Path, name: str, triple: Triple, kernels_cpu: str, is_static: 
     reserved = "+reserve_x18" * triple.is_android  # for its shadow call stack
     linking = ["-static"] if is_static else ["-ldl"]
     linking += _AARCH64_LINKING if triple.architecture == "aarch64" else ()
-    with tempfile.TemporaryDirectory(prefix="tosmith-") as scratch:
+    with scratch_folder() as scratch:
         objects = []
         for stem, cpu in (
             (name, triple.baseline),
             (f"{name}_kernels", kernels_cpu),
             ("run", triple.baseline),
         ):
-            objects.append(str(Path(scratch, f"{stem}.o")))
+            objects.append(str(scratch / f"{stem}.o"))
             flags = [f"-mcpu={cpu}{reserved}", *FLAGS, "-fPIC", "-fno-vectorize", "-fno-stack-protector"]
             run_zig([*command, *flags, "-c", f"{stem}.c", "-o", objects[-1]], folder)
         run_zig(["ar", "rcsD", f"lib{name}.a", *objects[:2]], folder)

@@ -4,9 +4,10 @@
     run [the same] [--keep-state] --list FILE
 
 The paths are the model's inputs and then its outputs, in order, in the dtypes and shapes of `Model.inputs`
-and `Model.outputs`. (Floats for a quantized input are refused.) FILE has one sample's paths on each line,
-with tabs between. Every run starts from the model's initial state; with --keep-state, each line starts from
-the state that the last one left. The warm-up (0 runs) comes once, and the repetitions (1) for each sample.
+and `Model.outputs`. An input may have any order and another width, but floats for a quantized one are
+refused. FILE has one sample's paths on each line, with tabs between. Every run starts from the model's
+initial state; with --keep-state, each line starts from the state that the last one left. The warm-up
+(0 runs) comes once, and the repetitions (1) for each sample.
 
 --json prints {"threads", "warmup", "repetitions", "samples", "memory_bytes", "weight_bytes", "open_ms",
 "times_ms": [each timed run]}. A failure prints "error: …" on standard error; its status is 1, or 2 for usage.
@@ -25,6 +26,7 @@ from tosmith.deploy.csource import filled
 from tosmith.deploy.folders import FORMAT, MANIFEST, written_whole
 from tosmith.deploy.interface import Interface
 from tosmith.deploy.processors import Triple, triple_named
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
 from tosmith.model import Model
@@ -54,12 +56,13 @@ def write_bundle(
     *,
     name: str = "model",
     gpu: str | None = None,
+    chooser: Chooser | None = None,
     **choices: Any,
 ) -> Bundle:
     """`choices` are the keywords of `tosmith.compile`; `threads` is only the runner's default.
 
     `name` begins the names of the files and of everything in the header. `gpu` is the family of devices that
-    OpenCL kernels are written for.
+    OpenCL kernels are written for. A `chooser` overrules the cpu engine's rules.
     """
     settings, system = Settings(**choices), triple_named(triple)
     _check(model, settings, name, cpu, gpu)
@@ -68,7 +71,7 @@ def write_bundle(
     processor = system.processor(cpu)
     with written_whole(Path(folder)) as draft:
         if on_cpu:
-            kernels = cpu_kernels(model._graph, settings, processor.target, name)
+            kernels = cpu_kernels(model._graph, settings, processor.target, chooser or Chooser(), name)
         else:
             from tosmith.deploy.opencl_kernels import opencl_kernels
 
@@ -94,7 +97,7 @@ def write_bundle(
             },
         }
         for file, text in texts.items():
-            (draft / file).write_text(text)
+            (draft / file).write_text(text, "utf-8")
         (draft / f"{name}_weights.bin").write_bytes(interface.weights)
         if on_cpu or not system.is_android:
             build(draft, name, system, processor.target.cpu, is_static=on_cpu)

@@ -1,6 +1,7 @@
 """The cpu engine's part of a bundle."""
 
 from tosmith.deploy.csource import Kernels, filled, string
+from tosmith.engines.choosing import Chooser
 from tosmith.engines.cpu.program import generate
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.schedule import schedule
@@ -16,8 +17,8 @@ def endless(loop: Origin) -> str:
     return string(f"{loop}: the loop has not ended after {MOST_ITERATIONS:,} iterations")
 
 
-def cpu_kernels(graph: Graph, settings: Settings, target: Target, name: str) -> Kernels:
-    program = generate(schedule(graph, target.machine, settings.conv), target)
+def cpu_kernels(graph: Graph, settings: Settings, target: Target, chooser: Chooser, name: str) -> Kernels:
+    program = generate(schedule(graph, target.machine, settings.conv, chooser), target, chooser)
     fixed, each = aligned(program.arena_size) + _SESSION_BYTES, program.scratch_size + _WORKER_BYTES
     source = filled(
         "cpu_kernels.c",

@@ -14,11 +14,17 @@ FORMAT = {"format": "tosmith-bundle", "version": 1}
 
 
 def _own_files(folder: Path) -> set[str]:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_text("utf-8-sig"))
-        return {MANIFEST, *manifest["files"]} if manifest["format"] == FORMAT["format"] else set()
-    except (OSError, ValueError, KeyError, TypeError):
+    path = folder / MANIFEST
+    if not path.is_file():
         return set()
+    try:
+        manifest = json.loads(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError):
+        manifest = None
+    match manifest:
+        case {"format": kind, "files": list(names)} if kind == FORMAT["format"]:
+            return {MANIFEST, *(name for name in names if isinstance(name, str))}
+    raise FileError(f"'{path}' is damaged, or is not a bundle's; name a new folder, or delete this one")
 
 
 def _check_replaceable(folder: Path) -> None:

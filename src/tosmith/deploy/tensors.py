@@ -101,7 +101,9 @@ class Tensor:
     def row(self) -> str:
         """Its entry in the runner's table."""
         shape = ", ".join(map(str, self.spec.shape)) + "," * (len(self.spec.shape) == 1)
-        texts = map(string, (self.title, str(self.dtype), self.spec.dtype.str, f"({shape})"))
+        # NumPy cannot load '<f1', so float8_e5m2 is raw bytes, like the other types that it lacks.
+        descr = "<V1" if self.dtype is DType.FP8E5M2 else self.spec.dtype.str
+        texts = map(string, (self.title, str(self.dtype), descr, f"({shape})"))
         return f"    {{{', '.join(texts)}, {self.count * self.spec.dtype.itemsize}, NULL}},"
 
 

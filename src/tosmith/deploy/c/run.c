@@ -105,9 +105,10 @@ static void run_list(void) {
     size_t size = 0;
     for (size_t row = 1; getline(&line, &size, file) >= 0; row++) {
         line[strcspn(line, "\r\n")] = 0;
-        if (!*line) continue;
+        char *rest = line + (row == 1 && !strncmp(line, "\xEF\xBB\xBF", 3) ? 3 : 0); /* a byte-order mark */
+        if (!rest[strspn(rest, " \t")]) continue;
         int count = 0;
-        for (char *rest = line, *path; (path = strsep(&rest, "\t")); count++)
+        for (char *path; (path = strsep(&rest, "\t")); count++)
             if (count < FILES) paths[count] = path;
         if (count != FILES) quit(1, "line %zu of '%s' needs %d paths with tabs between, and has %d", row, list, FILES, count);
         run_sample(paths);

@@ -7,9 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tosmith.deploy.bundle import Bundle, write_bundle
-from tosmith.deploy.processors import triple_and_cpu
+from tosmith.deploy.processors import triple_and_cpu, triple_named
 from tosmith.deploy.remote.probe import Board
+from tosmith.engines.choosing import Chooser
+from tosmith.engines.cpu import identity_of
+from tosmith.engines.cpu.target import Target
 from tosmith.engines.settings import Settings
+from tosmith.engines.tuning.records import Record, choices_of
 from tosmith.errors import ExecutionError, InputError
 from tosmith.model import Model
 
@@ -20,13 +24,22 @@ def bundle_for(board: Board, model: Model, folder: Path, settings: Settings) -> 
     """Its `run` is all that the device needs."""
     if settings.engine == "cpu":  # a static runner needs only the kernel, even under a 32-bit system
         triple, cpu = triple_and_cpu(board.machine, board.features, board.is_android)
-        return write_bundle(model, folder, triple, cpu, **asdict(settings))
+        chooser = _tuned(board, triple_named(triple).processor(cpu).target, settings)
+        return write_bundle(model, folder, triple, cpu, chooser=chooser, **asdict(settings))
     triple = _driver_triple(board)
     compiler = _ndk_compiler() if board.is_android else None
     bundle = write_bundle(model, folder, triple, gpu=board.gpu, **asdict(settings))
     if compiler:
         _make(folder, compiler)
     return bundle
+
+
+def _tuned(board: Board, target: Target, settings: Settings) -> Chooser:
+    """By the record that `tosmith tune` made on such a board, if it has been imported here."""
+    if settings.tuner != "auto":
+        return Chooser()
+    record = Record({"engine": "cpu", **identity_of(board.processor, target, settings)})
+    return Chooser(choices_of(record.read()))
 
 
 def _driver_triple(board: Board) -> str:

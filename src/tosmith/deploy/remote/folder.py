@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tosmith.deploy.remote.transport import Transport
-from tosmith.errors import ExecutionError, TosmithWarning
+from tosmith.errors import DeviceWarning, ExecutionError
 
 _CANDIDATES = ("$TMPDIR", "/data/local/tmp", "/tmp", "/var/tmp", "$HOME", "/dev/shm")
 _PLACES = " ".join(f'"{place}"' for place in _CANDIDATES)
@@ -67,4 +67,4 @@ def _remove(transport: Transport, name: str) -> None:
         reason = str(error)
     if reason:
         message = f"the temporary folder '{name}' may be left on {transport.device}: {reason}"
-        warnings.warn(message, TosmithWarning, stacklevel=1)
+        warnings.warn(message, DeviceWarning, stacklevel=1)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tosmith.deploy.remote.transport import Transport, readable
+from tosmith.engines.cpu.target import processor_name
 from tosmith.errors import ExecutionError
 
 _SEPARATOR = "--tosmith--"
@@ -30,6 +31,7 @@ class Board:
     has_32_bit_programs: bool
     gpu: str | None  # its family, where its kernel driver shows it
     description: str
+    processor: str  # as a tuning record names it
 
 
 def probe(transport: Transport) -> Board:
@@ -58,4 +60,12 @@ def probe(transport: Transport) -> Board:
         f"Android {android}" if android else f"Linux {kernel}",
     ]
     description = readable(", ".join(filter(None, parts)))
-    return Board(machine, features, bool(android), elf_class == _ELF_32, gpu or None, description)
+    return Board(
+        machine,
+        features,
+        bool(android),
+        elf_class == _ELF_32,
+        gpu or None,
+        description,
+        processor_name(cpuinfo),
+    )

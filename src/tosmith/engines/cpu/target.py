@@ -64,9 +64,10 @@ def host_targets() -> list[Target]:
     )
 
 
-def processor_name() -> str:
+def processor_name(cpuinfo: str | None = None) -> str:
     """An Arm processor gives only the numbers of its makers and cores, of which it may have several kinds."""
-    facts = re.findall(_NAMING_LINES, Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    text = Path("/proc/cpuinfo").read_text() if cpuinfo is None else cpuinfo
+    facts = re.findall(_NAMING_LINES, text, re.MULTILINE)
     return ", ".join(
         value if name == "model name" else f"{name} {value}" for name, value in dict.fromkeys(facts)
     )
