@@ -132,7 +132,15 @@ def test_seeded_weights_get_a_warning(tosmith, save_model, weights):
     model.metadata_props.add(key="tosmith.weights", value=weights)
     Path("net.onnx").write_bytes(model.SerializeToString())
     np.savez("d.npz", x=eye, y=range(3))
-    assert ("warning: 'net.onnx' has the zoo's seeded" in tosmith(f"{EVAL}.npz").err) == (weights == "seeded")
+    tosmith("convert net.onnx -o net.tosa")
+    tosmith("convert net.tosa -o again.onnx")
+    for name in ("net.onnx", "net.tosa", "again.onnx"):
+        done = tosmith(f"eval {name} --engine reference --dataset d.npz")
+        assert (done.status, f"warning: '{name}' has the zoo's seeded" in done.err) == (
+            0,
+            weights == "seeded",
+        )
+    tosmith("eval net.tosa --dataset d.npz -o net.tosa.json").refused("net.tosa.json")
 
 
 def test_several_inputs_and_outputs(tosmith, save_model):

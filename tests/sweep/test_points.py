@@ -7,7 +7,7 @@ import onnx
 import pytest
 from support.sweeps import QUICK, classifier, dataset, sweep_file
 
-from tosmith import FileError
+from tosmith import FileError, load
 from tosmith.sweep.assets import find_asset
 from tosmith.sweep.cluster import _contents
 from tosmith.sweep.points import read_plan
@@ -37,6 +37,14 @@ def test_a_file_from_windows_is_read(tmp_path):
     ("text", "faults"),
     [
         ("version = ", ["is not TOML"]),
+        pytest.param("a" + ".'a'" * 200_000 + " = 1", ["more than 32 parts"], id="deep key"),
+        pytest.param("a = " + "[" * 5000, ["nested too deeply"], id="deep list"),
+        pytest.param(
+            ZOO + f"resolutions = {[*range(1, 8001)]}\n"
+            f"[settings]\ndevice = {[*range(5000)]}\nthreads = {[*range(1, 251)]}",
+            ["10,000,000,000 points, and the limit is 10,000"],
+            id="billions",
+        ),
         ("a = 1", ["version is missing"]),
         ("version = 2", ["version is 2"]),
         ("version = 1", ["models: it is missing"]),
@@ -83,10 +91,11 @@ def test_the_key_follows_external_weights_and_timing_but_not_the_timeout(tmp_pat
 def test_seeded_weights_get_no_data_set_even_from_a_file(tmp_path):
     dataset(tmp_path)
     onnx.save(mobilenet_v1(0.25, 32, classes=2), tmp_path / "seeded.onnx")
+    load(tmp_path / "seeded.onnx").save(tmp_path / "seeded.tosa")
     classifier(tmp_path / "a.onnx")
-    files = "".join(f'[[models]]\nfile = "{name}.onnx"\n' for name in ("seeded", "a"))
+    files = "".join(f'[[models]]\nfile = "{name}"\n' for name in ("seeded.onnx", "seeded.tosa", "a.onnx"))
     points = points_of(tmp_path, ZOO + files + '[data]\ndataset = "data.npz"')
-    assert [point.dataset is not None for point in points] == [False, False, True]
+    assert [point.dataset is not None for point in points] == [False, False, False, True]
 
 
 @pytest.mark.parametrize("name", ["sidecar_v1.tosa", "sidecar_v1.vgf"])

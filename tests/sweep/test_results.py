@@ -4,10 +4,11 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from support.sweeps import result
+from support.sweeps import result, sweep_file
 
 from tosmith import FileError, InputError
 from tosmith.cli import main
@@ -15,6 +16,18 @@ from tosmith.sweep import compare, pareto_front, read_results, run_sweep, write_
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NAMES = ["=1+1", " @SUM(A1)", '<script>alert("x")</script>', "a,b\nç"]
+
+
+class Reader(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.tags, self.texts = set(), []
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
 
 
 def stored(path, *changes):
@@ -41,6 +54,39 @@ def test_a_later_format_is_refused(tmp_path):
         read_results(stored(tmp_path / "r.sqlite", "PRAGMA user_version = 2"))
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("UPDATE points SET median_ms = 'fast'", "'median_ms' holds 'fast'"),
+        ("UPDATE points SET top1 = 9e999", "'top1' holds inf"),
+        ("UPDATE points SET hardware = '{'", "'hardware' holds"),
+        ("UPDATE points SET status = '<b>'", "'status' holds"),
+        ("ALTER TABLE points RENAME TO old; CREATE VIEW points AS SELECT * FROM old", "no table 'points'"),
+    ],
+)
+def test_a_damaged_row_is_named(tmp_path, change, words):
+    with pytest.raises(FileError, match=words):
+        read_results(stored(tmp_path / "r.sqlite", change))
+
+
+def test_a_time_too_short_for_the_clock_is_still_drawn(tmp_path):
+    write_html(tmp_path / "r.html", [result(ms=0.0, top1=0.5), result(top1=0.6)])
+    assert (tmp_path / "r.html").read_text("utf-8").count('class="mark"') == 2
+
+
+@pytest.mark.parametrize("name", ["net.tosa", "net.tosa.json", "truth.csv", "labels.txt", "d/a.png"])
+def test_an_export_replaces_nothing_that_the_sweep_reads(tmp_path, capsys, name):
+    (tmp_path / "d").mkdir()
+    for each in ("net.tosa", "truth.csv", "labels.txt", "d/a.png"):
+        (tmp_path / each).write_text("mine")
+    file = sweep_file(
+        tmp_path, ["net.tosa"], '[data]\ndataset = "d"\ntruth = "truth.csv"\nlabels = "labels.txt"'
+    )
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    assert status_of(file, "--csv", tmp_path / name) == 1 and "cannot write" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
 def test_names_stay_text_in_every_export(tmp_path):
     results = [result(name, k + 1, top1=k / 10, hardware={"device": name}) for k, name in enumerate(NAMES)]
     results += [result(NAMES[2]), result(NAMES[2], status="failed", reason=NAMES[2], device=NAMES[2])]
@@ -53,6 +99,8 @@ def test_names_stay_text_in_every_export(tmp_path):
     page = (tmp_path / "r.html").read_text("utf-8")
     assert not re.search(r"<script|https?:|\b(src|href)=|url\(", page)
     assert page.count('class="mark"') == 5
+    (reader := Reader()).feed(page)
+    assert "script" not in reader.tags and reader.texts.count(NAMES[2]) > 5
 
 
 def test_the_front_is_the_points_that_nothing_dominates(rng):

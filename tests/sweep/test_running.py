@@ -1,15 +1,19 @@
 import hashlib
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
 from support.boards import ADB, MockBoard
+from support.onnx_graphs import parse
 from support.sweeps import CLASSES, FEATURES, QUICK, classifier, dataset, plugin, sweep_file, weights
 
 from tosmith import FileError
+from tosmith.cli import main
 from tosmith.sweep import read_results, run_sweep
 from tosmith.sweep.database import writing
 from tosmith.sweep.isolation import Isolated, Job
@@ -157,3 +161,39 @@ def test_data_that_changes_during_a_sweep_is_not_scored_under_its_old_hash(tmp_p
     np.savez(tmp_path / "data.npz", x=x, y=np.zeros_like(y))
     outcome = Measurer().measure(Job(point, with_accuracy=True))
     assert outcome.status == "failed" and "'data.npz' has changed" in outcome.reason
+
+
+def test_evals_warnings_are_kept_shared_and_shown(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Isolated, "measure", lambda self, job: replace(Measurer().measure(job), seconds=1))
+    x, _ = dataset(tmp_path)
+    best = (x @ weights()).argmax(axis=1)
+    np.savez(tmp_path / "data.npz", x=x[best > 0], y=best[best > 0] - 1)
+    for name in ("a.onnx", "same.onnx"):
+        classifier(tmp_path / name)
+    with pytest.raises(SystemExit):
+        main(
+            [
+                "sweep",
+                str(sweep_file(tmp_path, ["a.onnx", "same.onnx"], QUICK + DATA)),
+                "--html",
+                f"{tmp_path}/r.html",
+            ]
+        )
+    warning, err = "top-1 would be 100.0% with --label-offset 1", capsys.readouterr().err
+    assert f"warning: a.onnx: {warning}" in err and f"warning: same.onnx: {warning}" in err
+    assert [(r.status, warning in r.reason) for r in read_results(tmp_path / "sweep.sqlite")] == [
+        ("done", True)
+    ] * 2
+    assert warning in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("type", "status"), [("float16", "skipped"), ("float", "done")])
+def test_only_what_computes_in_float32_is_called_fp32(tmp_path, type, status):
+    to = {"float16": 10, "float": 1}[type]
+    onnx.save(
+        parse(f"g (float16[2] x) => ({type}[2] y) {{ c = Cast<to = {to}>(x) y = Exp(c) }}"),
+        tmp_path / "a.onnx",
+    )
+    file = sweep_file(tmp_path, ["a.onnx"], settings='engine = "reference"\nprecision = ["source", "fp32"]')
+    outcomes = [Measurer().measure(Job(point, with_accuracy=False)) for point in read_plan(file).points]
+    assert [outcome.status for outcome in outcomes] == ["done", status]

@@ -84,11 +84,12 @@ def eval(
     second = selection.load(other_file) if other_file else first
     other_samples = opened(second) if other_file else samples
     console.note(*(f"{against}: {note}" for note in other_samples.notes if note not in samples.notes))
-    _warn_if_seeded(model, other_file)
+    _warn_if_seeded({model: first, other_file or model: second})
     if output:
         export.check_suffix(output)
         data.check_destination(output, [model, other_file or model, *samples.files])
 
+    progress.announce_builds(execution.device)
     score = scored(first, samples, asdict(execution), scores, label_offset)
     console.note(*score.notes)
     console.warn(*(f"not scored: {sample.reason}" for sample in score.unreadable))
@@ -123,11 +124,11 @@ def eval(
         console.document(document)
 
 
-def _warn_if_seeded(*models: Path | None) -> None:
-    from tosmith.sweep.assets import find_asset
+def _warn_if_seeded(models: dict[Path, Model]) -> None:
+    from tosmith.formats import seeded
 
-    for path in filter(None, models):
-        if path.suffix.lower() == ".onnx" and find_asset(path)[0].is_seeded:
+    for path, model in models.items():
+        if seeded.NOTE in model.notes:
             console.warn(
                 f"'{path}' has the zoo's seeded weights, so its accuracy is chance and means nothing"
             )

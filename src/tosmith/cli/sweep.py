@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from tosmith.cli import console
+from tosmith.cli import console, progress
 
 if TYPE_CHECKING:
     from tosmith.sweep import Result
@@ -74,7 +74,9 @@ def sweep(
       tosmith sweep nets.toml --html nets.html
       tosmith sweep --compare old.sqlite new.sqlite
     """
-    from tosmith.sweep import read_results, run_sweep, write_csv, write_html, write_json
+    from tosmith.sweep import read_results, write_csv, write_html, write_json
+    from tosmith.sweep.points import read_plan
+    from tosmith.sweep.running import run_plan
 
     running = database or dry_run or retry_failed or scheduler is not None
     if compare:
@@ -91,10 +93,12 @@ def sweep(
         _list(file, print_json)
         return
     database = database or (file.with_suffix(".sqlite") if is_spec else file)
-    _check_exports([path for path in (html, csv, json) if path], [file, database])
-    if is_spec:
+    plan = read_plan(file) if is_spec else None
+    _check_exports([path for path in (html, csv, json) if path], [file, database], plan.files if plan else [])
+    if plan:
         tell = partial(_tell, console.progress if print_json else console.say)
-        results = run_sweep(file, database, retry_failed=retry_failed, scheduler=scheduler, progress=tell)
+        progress.announce_builds(*{point.remote for point in plan.points})
+        results = run_plan(plan, database, retry_failed, scheduler, tell)
     else:
         results = read_results(database)
     if html:
@@ -113,11 +117,11 @@ def sweep(
         raise typer.Exit(1)
 
 
-def _check_exports(exports: list[Path], sources: list[Path]) -> None:
+def _check_exports(exports: list[Path], sources: list[Path], assets: list[Path]) -> None:
     from tosmith.data import check_destination
 
     for path in exports:
-        check_destination(path, filter(Path.exists, sources))
+        check_destination(path, [*sources, *assets])
         if sum(path.resolve() == other.resolve() for other in exports + sources) > 1:
             raise typer.BadParameter(f"'{path}' is named twice")
 
@@ -148,6 +152,10 @@ def _tell(say: Callable[[str], None], count: int, due: int, point: str, outcome:
 
 
 def _warn(results: list[Result]) -> None:
+    warned = [
+        (r.model, line) for r in results if r.status == "done" for line in (r.reason or "").splitlines()
+    ]
+    console.warn(*(f"{model}: {line}" for model, line in dict.fromkeys(warned)))
     if unreadable := max((result.unreadable or 0 for result in results), default=0):
         console.warn(f"{console.counted(unreadable, 'sample')} could not be read; `tosmith eval` names them")
     if any(result.seeded for result in results):

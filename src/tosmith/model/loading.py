@@ -10,6 +10,7 @@ import numpy as np
 
 from tosmith import formats, passes
 from tosmith.errors import Caution, InputError, TosmithWarning
+from tosmith.formats import seeded, sidecar
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
 from tosmith.ir import Graph, Shape
@@ -18,6 +19,7 @@ from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
 from tosmith.model.sources import Source, check_options, is_tosa, read_source
 from tosmith.passes.integer import with_known_scales
+from tosmith.passes.overflow import overflow_cautions
 
 _LARGEST_DIMENSION = 2**31 - 1
 
@@ -58,7 +60,7 @@ def load(
                 "--rounding: a TOSA file's rounding is fixed, so give it when converting the source"
             )
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
-        return _model(graph, inputs, outputs, io_layout)
+        return _model(graph, inputs, outputs, io_layout, [seeded.NOTE] * sidecar.says_seeded(Path(source)))
     read = source if isinstance(source, Source) else read_source(source, **reading)
     allowance = Allowance()
     with allowance.in_force():
@@ -66,7 +68,9 @@ def load(
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
-    notes = [*read.notes, *imported.notes]
+    notes = [*read.notes, *imported.notes, *overflow_cautions(imported.graph)]
+    if read.graph.metadata.get("properties", {}).get(seeded.KEY) == seeded.VALUE:
+        notes.append(seeded.NOTE)
     for note in notes:
         if isinstance(note, Caution):
             warnings.warn(note, TosmithWarning, stacklevel=2)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from tosmith import formats, passes
+from tosmith.formats import seeded
 from tosmith.ir import Graph, TensorSpec, verify
 from tosmith.model.layout import Relayout
 from tosmith.passes.portability import for_validators
@@ -39,13 +40,13 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:
         """The suffix picks the format. `opset` is for `.onnx`: 11 or later, and 17 by default."""
-        file = Path(path)
+        file, is_seeded = Path(path), seeded.NOTE in self.notes
         formats.check_output(file, opset)
         if formats.is_onnx(file):
             chosen = opset or formats.onnx.DEFAULT_OPSET
-            formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen)
+            formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen, is_seeded)
         else:
-            formats.save(file, for_validators(self._legal), self.inputs, self.outputs)
+            formats.save(file, for_validators(self._legal), self.inputs, self.outputs, is_seeded)
 
     def __repr__(self) -> str:
         sides = [

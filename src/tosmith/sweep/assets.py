@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tosmith.errors import FileError
-from tosmith.formats import sidecar
+from tosmith.formats import seeded, sidecar
 from tosmith.model.sources import is_tosa
 
 
@@ -39,6 +38,7 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
             members, is_seeded = _onnx_files(path)
         elif path.is_file() and is_tosa(path):
             members = [path, *filter(Path.is_file, [sidecar.path_of(path)])]
+            is_seeded = sidecar.says_seeded(path)
         elif path.is_file() and path.suffix != ".index":
             members = [path]
         else:
@@ -81,21 +81,16 @@ def _onnx_files(path: Path) -> tuple[list[Path], bool]:
     import onnx
     from google.protobuf.message import DecodeError
 
+    from tosmith.frontends.onnx.external import located
+    from tosmith.frontends.onnx.tensors import text
+
     try:
         proto = onnx.load(path, load_external_data=False)
-    except DecodeError:
+        tensors = [tensor for tensor, _ in located(proto, path)]
+    except (DecodeError, FileError):
         return [path], False  # its points fail, with the frontend's message
-    places = sorted({Path(location) for location in _external_locations(proto)})
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    places = sorted({Path(text(entry.value)) for entry in entries if entry.key == "location"})
     inside = [path.parent / place for place in places if not place.is_absolute() and ".." not in place.parts]
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
-    return [path, *filter(Path.is_file, inside)], metadata.get("tosmith.weights") == "seeded"
-
-
-def _external_locations(message: Any) -> Iterator[str]:
-    if message.DESCRIPTOR.name == "TensorProto":
-        yield from (entry.value for entry in message.external_data if entry.key == "location")
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for child in [value] if hasattr(value, "ListFields") else value:
-                yield from _external_locations(child)
+    return [path, *filter(Path.is_file, inside)], metadata.get(seeded.KEY) == seeded.VALUE

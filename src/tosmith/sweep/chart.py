@@ -10,6 +10,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 1020, 14, 392
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _SHAPES = ("M-4,0a4,4 0 1,0 8,0a4,4 0 1,0 -8,0", "M-4,-4h8v8h-8z", "M0,-5l5,9h-10z", "M0,-5l5,5l-5,5l-5,-5z")
 _MOST_TICKS = 12
+_LEAST = 1e-6  # where a logarithmic axis shows a time that the clock took for 0
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,20 @@ def _frame(x: _Axis, y: _Axis, x_name: str, y_name: str) -> Iterator[str]:
 
 
 def _logarithmic(values: list[float], start: float, end: float) -> _Axis:
-    low, high = math.log10(min(values)), math.log10(max(values))
+    low, high = _logarithm(min(values)), _logarithm(max(values))
     margin = max(0.04 * (high - low), (0.7 - (high - low)) / 2)  # wide enough for two ticks
     low, high = low - margin, high + margin
     powers = range(math.floor(low), math.ceil(high) + 1)
     steps = (1, 2, 5) if 3 * (high - low) <= _MOST_TICKS else (1,)
     ticks = [step * 10.0**power for power in powers for step in steps]
     return _Axis(
-        lambda value: start + (end - start) * (math.log10(value) - low) / (high - low),
+        lambda value: start + (end - start) * (_logarithm(value) - low) / (high - low),
         [tick for tick in ticks if low <= math.log10(tick) <= high],
     )
+
+
+def _logarithm(value: float) -> float:
+    return math.log10(max(value, _LEAST))
 
 
 def _linear(values: list[float], start: float, end: float) -> _Axis:

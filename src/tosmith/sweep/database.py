@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from tosmith.errors import FileError
 from tosmith.sweep.points import Point
-from tosmith.sweep.results import Accuracy, Measurement, Outcome, Result
+from tosmith.sweep.results import Accuracy, Outcome, Result
 
 _APPLICATION, _VERSION = int.from_bytes(b"TSWP"), 1
 _JSON_COLUMNS = ("pictures", "versions", "hardware")
+_RESULT, _TABLE = TypeAdapter(Result), TypeAdapter(dict[str, Any])
 # A point that the sweep's file no longer lists keeps its row, without a position.
 _SCHEMA = f"""
 BEGIN;
@@ -69,7 +71,8 @@ class Database:
 
     def accuracy_of(self, point: Point) -> Accuracy | None:
         row = self._connection.execute(
-            "SELECT top1, top5, samples, unreadable FROM points WHERE accuracy_key = ? AND top1 IS NOT NULL",
+            "SELECT top1, top5, samples, unreadable, reason FROM points "
+            "WHERE accuracy_key = ? AND top1 IS NOT NULL",
             (point.accuracy_key,),
         ).fetchone()
         return Accuracy(*row) if row else None
@@ -77,13 +80,17 @@ class Database:
     def record(self, point: Point, outcome: Outcome) -> None:
         row: dict[str, Any] = {
             "status": outcome.status,
-            "reason": outcome.reason and outcome.reason.encode(errors="backslashreplace").decode(),
+            "reason": outcome.reason,
             "seconds": outcome.seconds,
             "recorded": datetime.now(UTC).isoformat(timespec="seconds"),
         }
-        parts: list[Measurement | Accuracy | None] = [outcome.measurement, outcome.accuracy]
-        for part in filter(None, parts):
-            row |= asdict(part)
+        if outcome.measurement:
+            row |= asdict(outcome.measurement)
+        if outcome.accuracy:
+            row |= asdict(outcome.accuracy)
+            row["reason"] = row.pop("warnings")
+        if isinstance(row["reason"], str):  # a file's name may not be UTF-8
+            row["reason"] = row["reason"].encode(errors="backslashreplace").decode()
         row |= {column: json.dumps(row[column]) for column in _JSON_COLUMNS if column in row}
         changes = ", ".join(f"{column} = :{column}" for column in row)
         with self._connection:
@@ -94,13 +101,22 @@ class Database:
     def results(self) -> list[Result]:
         columns = [field.name for field in fields(Result)]
         query = f"SELECT {', '.join(columns)} FROM points WHERE position IS NOT NULL ORDER BY position"
-        results = []
-        for values in self._connection.execute(query).fetchall():
-            row = dict(zip(columns, values, strict=True))
-            row |= {column: json.loads(row[column] or "{}") for column in _JSON_COLUMNS}
-            row["seeded"] = bool(row["seeded"])
-            results.append(Result(**row))
-        return results
+        rows = self._connection.execute(query).fetchall()
+        return [_result(dict(zip(columns, values, strict=True))) for values in rows]
+
+
+def _result(row: dict[str, Any]) -> Result:
+    """SQLite lets any column hold anything."""
+    for column in _JSON_COLUMNS:
+        try:
+            row[column] = _TABLE.validate_json(row[column] or "{}")
+        except ValidationError:
+            raise sqlite3.DataError(f"the column {column!r} holds {row[column]!r:.80}") from None
+    try:
+        return _RESULT.validate_python(row)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise sqlite3.DataError(f"the column {fault['loc'][0]!r} holds {fault['input']!r:.80}") from None
 
 
 @contextmanager
@@ -113,6 +129,8 @@ def writing(path: Path) -> Iterator[Database]:
         lock.acquire(blocking=False)
     except Timeout:
         raise FileError(f"another sweep is writing '{path}'; wait for it, or give --database") from None
+    except OSError as error:
+        raise FileError(f"cannot write '{lock.lock_file}': {error.strerror}") from None
     try:
         with _connected(path, "rwc") as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -138,6 +156,8 @@ def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
             yield connection
     except sqlite3.Error as error:
         raise FileError(f"cannot use '{path}' as a sweep's database: {error}") from None
+    except UnicodeDecodeError:  # of SQLite's own message, which quotes the file
+        raise FileError(f"cannot use '{path}' as a sweep's database: it is damaged") from None
 
 
 def _checked(path: Path, connection: sqlite3.Connection) -> Database:
@@ -146,4 +166,7 @@ def _checked(path: Path, connection: sqlite3.Connection) -> Database:
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version != _VERSION:
         raise FileError(f"'{path}' has format {version}, and this release reads {_VERSION}; upgrade tosmith")
+    kinds = connection.execute("SELECT type FROM sqlite_master WHERE name = 'points'").fetchall()
+    if kinds != [("table",)]:  # a view could run for ever
+        raise FileError(f"'{path}' is damaged: it has no table 'points'")
     return Database(connection)

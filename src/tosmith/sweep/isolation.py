@@ -53,11 +53,13 @@ class Isolated:
 class _Child:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`end` closes it)
+        self._scratch = tempfile.TemporaryDirectory(prefix="tosmith-", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tosmith.sweep.child"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            env={**os.environ, "TMPDIR": self._scratch.name},  # once killed, it cannot remove its own files
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
@@ -95,6 +97,7 @@ class _Child:
         with suppress(OSError):
             self._jobs.close()
         self._log.close()
+        self._scratch.cleanup()
 
     def _kill(self) -> None:
         if self._process.returncode is None:

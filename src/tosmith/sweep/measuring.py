@@ -13,9 +13,10 @@ from tosmith.data import read_samples
 from tosmith.deploy import open_session
 from tosmith.engines.cpu.target import processor_name
 from tosmith.engines.settings import Settings
-from tosmith.errors import FileError, TosmithError
+from tosmith.errors import Caution, FileError, TosmithError
 from tosmith.evaluate import evaluate, open_dataset
 from tosmith.images import PictureOptions
+from tosmith.ir import DType, tosa
 from tosmith.model import Model, load
 from tosmith.quantize.quantizer import is_quantized, quantize
 from tosmith.summary import describe
@@ -23,6 +24,9 @@ from tosmith.sweep.assets import Asset, find_asset
 from tosmith.sweep.isolation import Job
 from tosmith.sweep.points import Point
 from tosmith.sweep.results import Accuracy, Measurement, Outcome
+
+# What a model may compute in, to be run at each precision.
+_FLOATS = {"fp32": (DType.FP64, DType.FP32), "fp16": (DType.FP64, DType.FP32, DType.FP16)}
 
 
 class _Unsuited(Exception):
@@ -40,8 +44,9 @@ class Measurer:
         try:
             _check_device(job.point)
             model, sha256 = self._model(job)
-            if job.point.settings["precision"] in ("fp32", "fp16") and not job.point.calibration:
+            if (precision := job.point.settings["precision"]) in _FLOATS:
                 _check_float(model)
+                _check_width(model, precision)
             measurement = _timed(job.point, model, sha256)
             accuracy = _accuracy(job, model) if job.with_accuracy else None
         except _Unsuited as reason:
@@ -100,6 +105,15 @@ def _check_float(model: Model) -> None:
         raise _Unsuited("the model is quantized already, so its only precision is source")
 
 
+def _check_width(model: Model, precision: str) -> None:
+    """Weights and inputs may be narrower, if they are cast before any use."""
+    results = (y.dtype for node in model._graph.walk() if node.op is not tosa.CAST for y in node.outputs)
+    if narrow := next(
+        (dtype for dtype in results if dtype.is_float and dtype not in _FLOATS[precision]), None
+    ):
+        raise _Unsuited(f"the model computes in {narrow}, and not in {precision}; use precision source")
+
+
 def _check_device(point: Point) -> None:
     if point.settings["precision"] == "fp16" and not point.remote:
         from tosmith.engines.opencl.driver import open_device
@@ -149,4 +163,5 @@ def _accuracy(job: Job, model: Model) -> Accuracy:
     dataset = open_dataset(source, model.inputs, truth, pictures, data.limit, labels=labels)
     with open_session(model, **point.keywords()) as session:
         score = evaluate(session, dataset, **point.model.scoring)
-    return Accuracy(score.top1, score.top5, score.count, len(score.unreadable))
+    cautions = [note for note in (*model.notes, *dataset.notes, *score.notes) if isinstance(note, Caution)]
+    return Accuracy(score.top1, score.top5, score.count, len(score.unreadable), "\n".join(cautions) or None)

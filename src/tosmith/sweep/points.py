@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tosmith.deploy import is_remote
 from tosmith.engines.settings import Settings
 from tosmith.errors import FileError, InputError
 from tosmith.sweep.assets import Asset, find_asset
@@ -90,7 +91,7 @@ class Point:
     @property
     def remote(self) -> str | None:
         device: str = self.settings["device"]
-        return device if "://" in device else None
+        return device if is_remote(device) else None
 
     def keywords(self) -> dict[str, Any]:
         """Those of `tosmith.compile`."""
@@ -128,6 +129,10 @@ class Point:
 class Plan:
     points: list[Point]
     assets: dict[Asset, list[Path]]
+
+    @property
+    def files(self) -> list[Path]:
+        return [member for members in self.assets.values() for member in members]
 
 
 def label(model: str, settings: dict[str, Any]) -> str:

@@ -68,11 +68,17 @@ def _sections(results: Sequence[Result]) -> Iterator[str]:
         yield from _accuracy(scored, varied)
     if unscored := [result for result in done if result.top1 is None]:
         yield from _latency(unscored, varied)
+    if warned := [result for result in done if result.reason]:
+        yield _reasons("Warnings", warned)
     if done:
         yield "<h2>Every point</h2>" + _table(done, varied)
     if others := [result for result in results if result.status in ("failed", "skipped")]:
-        rows = (f"<tr>{_cells('td', [r.label, r.status, r.reason or ''])}</tr>" for r in others)
-        yield f"<h2>Failed and skipped</h2><table>{''.join(rows)}</table>"
+        yield _reasons("Failed and skipped", others)
+
+
+def _reasons(heading: str, results: Sequence[Result]) -> str:
+    rows = (f"<tr>{_cells('td', [r.label, r.status, r.reason or ''])}</tr>" for r in results)
+    return f"<h2>{heading}</h2><table>{''.join(rows)}</table>"
 
 
 def _machine(result: Result) -> str:

@@ -1,21 +1,28 @@
 """What a sweep records."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from tosmith.sweep.points import label
 
 Status = Literal["pending", "done", "failed", "skipped"]
+# What a database may hold.
+_Amount = Annotated[float, Field(ge=0, le=1e30)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Count = Annotated[int, Field(ge=0)]
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`top1` and `top5` are shares of the `samples`."""
+    """`top1` and `top5` are shares of the `samples`. `warnings` are those of `tosmith eval`, one a line."""
 
     top1: float
     top5: float | None
     samples: int
     unreadable: int
+    warnings: str | None
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Result:
-    """One point, as the exports have it. `data_sha256` stands for the data set and its preprocessing."""
+    """One point, as the exports have it. `data_sha256` stands for the data set and its preprocessing.
+
+    `reason` says why it failed or was skipped; if it is done, why its accuracy may mislead.
+    """
 
     model: str
     precision: str
@@ -56,23 +66,23 @@ class Result:
     threads: int
     status: Status
     reason: str | None = None
-    median_ms: float | None = None
-    p90_ms: float | None = None
-    min_ms: float | None = None
-    spread: float | None = None
-    repetitions: int | None = None
-    warmup: int | None = None
-    top1: float | None = None
-    top5: float | None = None
-    samples: int | None = None
-    unreadable: int | None = None
+    median_ms: _Amount | None = None
+    p90_ms: _Amount | None = None
+    min_ms: _Amount | None = None
+    spread: _Amount | None = None
+    repetitions: _Count | None = None
+    warmup: _Count | None = None
+    top1: _Share | None = None
+    top5: _Share | None = None
+    samples: _Count | None = None
+    unreadable: _Count | None = None
     seeded: bool = False
-    multiply_adds: int | None = None
-    arena_bytes: int | None = None
-    weight_bytes: int | None = None
+    multiply_adds: _Count | None = None
+    arena_bytes: _Count | None = None
+    weight_bytes: _Count | None = None
     model_sha256: str | None = None
     data_sha256: str | None = None
-    seconds: float | None = None
+    seconds: _Amount | None = None
     recorded: str | None = None
     pictures: dict[str, object] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)

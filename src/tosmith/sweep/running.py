@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tosmith.sweep.database import Database, writing
 from tosmith.sweep.isolation import Isolated, Job
-from tosmith.sweep.points import Point, read_plan
+from tosmith.sweep.points import Plan, Point, read_plan
 from tosmith.sweep.results import Outcome, Result
 
 # How many points are finished, how many are due, the latest one's label, and how it ended.
@@ -27,8 +27,13 @@ def run_sweep(
 
     `scheduler` is the address of a Dask scheduler.
     """
-    plan = read_plan(Path(file))
-    with writing(Path(database)) as store:
+    return run_plan(read_plan(Path(file)), Path(database), retry_failed, scheduler, progress)
+
+
+def run_plan(
+    plan: Plan, database: Path, retry_failed: bool, scheduler: str | None, progress: Progress | None
+) -> list[Result]:
+    with writing(database) as store:
         statuses = store.enter(plan.points)
         wanted = ("pending", "skipped", "failed") if retry_failed else ("pending",)
         due = []

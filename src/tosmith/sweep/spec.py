@@ -1,5 +1,6 @@
 """A sweep's TOML file. Every release must open it."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
@@ -7,7 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as checks
 
-from tosmith import files
+from tosmith.data.labels import read_text
 from tosmith.errors import FileError, InputError
 from tosmith.images import PictureOptions
 
@@ -15,6 +16,8 @@ VERSION = 1
 QUANTIZED = ("int8", "int16")
 _MOST_BYTES = 1_000_000
 _MOST_FAULTS = 20
+# tomllib's work and memory grow with the square of a key's parts.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 _Item = TypeVar("_Item")
 
 
@@ -148,12 +151,17 @@ class Spec(_Table):
 def read_spec(path: Path) -> Spec:
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise FileError(f"'{path}' is larger than a sweep's TOML file may be: {_MOST_BYTES:,} bytes")
+    text = read_text(path)
+    if _DEEP_KEY.search(text):
+        raise FileError(f"'{path}' has a dotted key of more than 32 parts, which is the limit")
     try:
-        document = tomllib.loads(files.read_bytes(path).decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"'{path}' is not TOML in UTF-8: {error}") from None
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise FileError(f"'{path}' is not TOML: {str(error)[:1].lower()}{str(error)[1:]}") from None
+    except (ValueError, RecursionError):
+        raise FileError(f"'{path}' has a number that is too long, or lists nested too deeply") from None
     if (version := document.get("version")) != VERSION:
-        found = "is missing" if version is None else f"is {version!r}"
+        found = "is missing" if version is None else f"is {version!r:.80}"
         raise FileError(f"'{path}': version {found}, and this release reads version = {VERSION}")
     try:
         return Spec.model_validate(document)
@@ -168,7 +176,7 @@ def refusal(path: Path, faults: list[str]) -> FileError:
 
 def _faults(error: ValidationError) -> list[str]:
     faults = []
-    for fault in error.errors():
+    for fault in error.errors(include_url=False):
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
             rule = "there is no such key"
@@ -176,8 +184,12 @@ def _faults(error: ValidationError) -> list[str]:
             rule = "it is missing"
         elif fault["type"] == "value_error":
             rule = str(fault["ctx"]["error"])
-        elif fault["type"] == "model_type":
+        elif fault["type"] in ("model_type", "dict_type"):
             rule = "it should be a table"
+        elif fault["type"] in ("too_short", "string_too_short"):
+            rule = "it is empty"
+        elif fault["type"] == "string_pattern_mismatch":
+            rule = "it holds a NUL character"
         else:
             rule = f"{fault['msg'].replace('Input', 'it', 1)}, and is {fault['input']!r:.80}"
         faults.append(f"{key.removeprefix('.')}: {rule}" if key else rule)
