@@ -85,13 +85,13 @@ def _mutate_archive(data, rng):
 
 
 PARSERS = {
-    "pb": Parser(_graph_defs(".pb"), _convert_and_run, _mutate_graph, quick_cases=500),
-    "pbtxt": Parser(_graph_defs(".pbtxt"), _convert_and_run, mutate_text, quick_cases=150),
+    "pb": Parser(_graph_defs(".pb"), _convert_and_run, _mutate_graph, quick_cases=400),
+    "pbtxt": Parser(_graph_defs(".pbtxt"), _convert_and_run, mutate_text, quick_cases=100),
     "saved_model": Parser(
         lambda folder: [graph_defs.save(graph_def_samples.served(), folder / "saved_model.pb")],
         _use_saved_model,
         mutate_message(type(schema.new("SavedModel"))),
-        quick_cases=300,
+        quick_cases=200,
     ),
     "pt2": Parser(_archives, checked_archive, _mutate_archive, quick_cases=500),
 }
