@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tosmith.errors import ConversionError, require
-from tosmith.frontends.blockers import Blocked, blocked
+from tosmith.frontends.blockers import blocked
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.cutting import Cut, input_types
 from tosmith.frontends.scope import FindConverter, Run, Scope
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Graph, Origin, Shape, TensorSpec, Value, Witness, constant, placeholder
 from tosmith.ops import signed_source
-
-__all__ = ["Blocked", "FindConverter", "Imported", "Run", "Scope", "import_graph"]
 
 
 @dataclass(frozen=True)

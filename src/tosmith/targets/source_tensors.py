@@ -11,8 +11,8 @@ import onnx
 
 from tosmith.errors import ConversionError
 from tosmith.frontends.cutting import Cut, input_types, needed_nodes
-from tosmith.frontends.driver import Run, Scope
 from tosmith.frontends.onnx.tensors import declared
+from tosmith.frontends.scope import Run, Scope
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
 from tosmith.ir import Shape, Value, placeholder
 from tosmith.model.sources import Source

@@ -9,7 +9,7 @@ from typing import Any
 
 from tosmith import passes
 from tosmith.errors import InputError
-from tosmith.frontends.driver import Blocked
+from tosmith.frontends.blockers import Blocked
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import DType, Graph, Layer, Node, Value, verify
 from tosmith.model import Model, load

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from tosmith.errors import ConversionError
 from tosmith.frontends.cutting import input_types, needed_nodes
-from tosmith.frontends.driver import Run, Scope
+from tosmith.frontends.scope import Run, Scope
 from tosmith.ir import Value, placeholder
 from tosmith.model.sources import Source
 from tosmith.targets.parts.boundaries import Selected
