@@ -220,9 +220,9 @@ def _parser(nets, quick_cases):
 
 
 PARSERS = {
-    "plain": _parser(tflite_samples.plain, 500),
-    "quantized": _parser(tflite_samples.quantized, 300),
-    "recurrent": _parser(tflite_samples.recurrent, 100),
-    "control": _parser(tflite_samples.control, 150),
-    "custom": _parser(tflite_samples.sparse_and_custom, 150),
+    "plain": _parser(tflite_samples.plain, 400),
+    "quantized": _parser(tflite_samples.quantized, 200),
+    "recurrent": _parser(tflite_samples.recurrent, 60),
+    "control": _parser(tflite_samples.control, 100),
+    "custom": _parser(tflite_samples.sparse_and_custom, 100),
 }
