@@ -73,11 +73,11 @@ def _growth(graph: Graph) -> Iterator[tuple[Node, float]]:
 def _size(node: Node, unknown: list[float]) -> float:
     op, size, last = node.op, max(unknown, default=1), node.inputs[-1].data
     if op is tosa.CAST and node.input.dtype.bits <= 8:
-        return min(size, node.input.dtype.highest)
+        return min(size, float(node.input.dtype.highest))
     if op is tosa.MUL:
         return size * max((_largest(x.data) for x in node.inputs if x.data is not None), default=1)
     if op is tosa.LOGICAL_LEFT_SHIFT and last is not None:
-        return size * 2.0 ** min(_largest(last), 64)
+        return size * (1 << min(int(_largest(last)), 64))
     if op is tosa.INTDIV and last is not None:
         return size / max(_largest(last), 1)
     if (

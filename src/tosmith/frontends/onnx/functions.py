@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import FunctionProto, NodeProto, TypeProto, defs, helper, numpy_helper
+from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper, numpy_helper
 
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import Context
@@ -98,6 +98,7 @@ def _node_proto(node: SourceNode, schema: Any, input_count: int) -> NodeProto:
         elif isinstance(value, np.ndarray):
             value = numpy_helper.from_array(value)
         kind: Any = int(schema.attributes[name].type)
+        value = float(value) if kind == AttributeProto.FLOAT and isinstance(value, int) else value
         proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
     return proto
 

@@ -71,6 +71,8 @@ def resize(
     kept = [k for k, (dim, count) in enumerate(zip(dims, counts, strict=False)) if dim == count]
     if any((factors and factors[k] != 1) or (regions and regions[k] != (0, 1)) for k in kept):
         context.note("it resamples an axis that keeps its size, which ONNX Runtime may copy instead")
+    if x.dtype.is_integer and mode == "linear" and not antialias:
+        context.note("interpolated integers are rounded to the nearest, where ONNX Runtime may truncate them")
     return ops.resize(
         x,
         axes,

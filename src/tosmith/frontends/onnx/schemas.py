@@ -24,8 +24,8 @@ _KINDS: dict[str, tuple[Any, str]] = {
 # ONNX defines only 0 and 1 for these, and runtimes read other numbers in different ways.
 _FLAGS = frozenset({
     "align_corners", "allowzero", "antialias", "ceil_mode", "exclude_outside", "exclusive", "input_forget",
-    "keepdims", "largest", "new_axis", "noop_with_empty_axes", "reverse", "select_last_index", "sorted",
-    "training_mode",
+    "keepdims", "largest", "new_axis", "noop_with_empty_axes", "periodic", "reverse", "select_last_index",
+    "sorted", "training_mode",
 })  # fmt: skip
 
 
@@ -55,7 +55,7 @@ def check_opset(node: SourceNode) -> None:
 def check_attributes(node: SourceNode) -> None:
     """A converter could mistake a value of another kind, as it would `axes=0` for no axes."""
     schema = schema_of(node)
-    defined = schema.attributes if schema and node.attrs else {}
+    defined: dict[str, Any] = schema.attributes if schema and node.attrs else {}
     for name in filter(defined.__contains__, node.attrs):
         value, kind = node.attrs[name], defined[name].type.name
         if kind.removesuffix("S") not in _KINDS:
