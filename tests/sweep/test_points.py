@@ -45,6 +45,7 @@ def test_a_file_from_windows_is_read(tmp_path):
             ["10,000,000,000 points, and the limit is 10,000"],
             id="billions",
         ),
+        ('file = "C:\\models"', ["line 1", "write / for a backslash"]),
         ("a = 1", ["version is missing"]),
         ("version = 2", ["version is 2"]),
         ("version = 1", ["models: it is missing"]),

@@ -56,7 +56,7 @@ def in_pixel_range(
         steps.append(f"values from {low:.4g} to {high:.4g} kept as pixels")
     if not finite.all():
         steps.append("NaN made black and infinity clipped")
-    return np.nan_to_num(np.clip(real, 0, 255, out=real), copy=False)
+    return np.asarray(np.nan_to_num(np.clip(real, 0, 255, out=real), copy=False))
 
 
 def _could_be_alpha(channel: NDArray[Any]) -> bool:

@@ -157,7 +157,9 @@ def read_spec(path: Path) -> Spec:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise FileError(f"'{path}' is not TOML: {str(error)[:1].lower()}{str(error)[1:]}") from None
+        reason = str(error)[:1].lower() + str(error)[1:]
+        hint = "; in a path, write / for a backslash" if "\\" in text else ""
+        raise FileError(f"'{path}' is not TOML: {reason}{hint}") from None
     except (ValueError, RecursionError):
         raise FileError(f"'{path}' has a number that is too long, or lists nested too deeply") from None
     if (version := document.get("version")) != VERSION:
