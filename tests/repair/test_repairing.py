@@ -177,7 +177,9 @@ def test_an_output_that_cannot_be_compared_is_refused():
         ("y = Sub(s)", "Sub 'y' is not valid ONNX"),
         ("y = MaxPool(s)", "'kernel_shape' is missing"),
         ("y = Transpose<perm=[0,0,1,2]>(s)", "repeated value"),
-        ("x = Relu(s); y = Relu(s)", "own output|not valid ONNX"),
+        ("y = Relu(s); w = Relu(x)", "not valid ONNX: Output 'w' is redeclared"),
+        ("y = Relu(s); unread = Relu(lost)", "nothing writes"),
+        ("y = Relu(s); unread = Relu(unread)", "own output"),
         ("y = Expand(s, big)", "end at 2 GiB"),
     ],
 )

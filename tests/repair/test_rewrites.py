@@ -91,6 +91,8 @@ CASES = [
     ("channel-slice-to-conv", "y = Slice(x, i, j, l)", "Conv", {"i": [1], "j": [-1], "l": [-3]}),
     ("pad-kernel", 'y = Conv<strides=[2,2], auto_pad="SAME_LOWER">(x, w)', "Conv", {"w": (4, 4, 2, 2), "shape": (1, 4, 7, 8)}),
     ("pad-kernel", "y = Conv<dilations=[2,1]>(x, w, c)", "Conv", {"w": (4, 4, 2, 5)}),
+    ("pad-kernel", "y = Conv(x, w)", None, {"w": (1, 1, 1, 2000), "shape": (1, 1, 1, 2000)}),
+    ("split-max-pool", "y = MaxPool<kernel_shape=[131,131]>(x)", None, {"shape": (1, 1, 131, 131)}),
     ("drop-idle-stride", "y = Conv<strides=[8,8]>(x, w)", "Conv", {"w": (4, 4, 8, 8)}),
     ("split-stride", 'y = Conv<strides=[2,2], group=4, auto_pad="SAME_UPPER">(x, w)', "Conv MaxPool", {"w": (4, 1, 5, 5)}),
     ("pad-kernel-and-split-stride", "y = Conv<strides=[4,4]>(x, w)", "Conv MaxPool", {"w": (4, 4, 4, 4), "shape": (1, 4, 14, 17)}),

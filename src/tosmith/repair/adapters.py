@@ -64,6 +64,8 @@ def count_to_sizes(node: ir.Node, edit: Editor) -> Results:
     attrs = attributes(node)
     if not (count := attrs.pop("num_outputs", 0)):
         return None
+    if count != len(node.outputs):
+        raise Declined(f"it has num_outputs={count}, and {len(node.outputs)} outputs")
     size = shape(node.inputs[0])[attrs.get("axis", 0)]
     each = -(-size // count)
     sizes = np.array([each] * (count - 1) + [size - each * (count - 1)], np.int64)

@@ -13,6 +13,8 @@ from tosmith.ir import Array
 
 Operand = ir.Value | Array | None
 
+LARGEST_SHAPE_OPERAND = 256  # the values of a larger constant do not decide a shape
+
 
 def is_standard(node: ir.Node) -> bool:
     return node.domain in ("", "ai.onnx")

@@ -73,8 +73,10 @@ def _deserialized(proto: onnx.ModelProto) -> ir.Model:
 
 
 def _check_wiring(graph: SourceGraph) -> None:
-    written = {*graph.inputs, *(y for node in graph.nodes for y in node.outputs)}
-    readers = {x: str(node.layer) for node in needed_nodes(graph, (), graph.outputs) for x in node.reads}
+    """Of unread layers too, as onnx-ir can neither sort nor copy a graph that has such a fault."""
+    written = {*graph.inputs, *(y for node in graph.nodes for y in node.outputs if y)}
+    needed_nodes(graph, (), written)  # refuses a cycle
+    readers = {x: str(node.layer) for node in graph.nodes for x in node.reads}
     for name, reader in (dict.fromkeys(graph.outputs, "the model's interface") | readers).items():
         if name not in written and graph.tensor(name).read is None:
             raise ConversionError(f"{reader} reads tensor {name!r}, which nothing writes")

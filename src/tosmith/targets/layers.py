@@ -63,7 +63,8 @@ class Operand:
     @property
     def nbytes(self) -> int:
         """0 where the size is unknown."""
-        return type.size * type.dtype.bits // 8 if (type := self.static_type) else 0
+        known = self.static_type
+        return known.size * known.dtype.bits // 8 if known else 0
 
     def __str__(self) -> str:
         dims = ",".join("?" if dim is None else str(dim) for dim in self.shape or ())

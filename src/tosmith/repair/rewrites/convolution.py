@@ -1,5 +1,6 @@
 """Convolutions of a kind that a target takes, and other layers folded into them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from tosmith.repair.rewrites.infinities import require_finite
 from tosmith.repair.rewrites.windows import Window
 
 _MOST_NEW_WEIGHTS = 1 << 21
+_MOST_KERNEL_GROWTH = 32
 
 
 @rewrite("Add", "Sub", "Mul", "Div", "BatchNormalization")
@@ -67,7 +69,7 @@ def channel_pad_to_conv(node: ir.Node, edit: Editor) -> ir.Value | None:
     if not amounts or len(shape(x)) != 4 or amounts[0][0] or amounts[1][0]:
         return None
     (_, first, *before), (_, last, *after) = amounts
-    sources = np.arange(-first, shape(x)[1] + last)
+    sources = range(-first, shape(x)[1] + last)
     return _copy_channels(edit, x, sources, before + after) if first or last else None
 
 
@@ -85,7 +87,7 @@ def channel_slice_to_conv(node: ir.Node, edit: Editor) -> ir.Value | None:
         kept[axis] = kept[axis][start:end:step]
     if any(kept[axis] != range(shape(x)[axis]) for axis in (0, 2, 3)) or len(kept[1]) != shape(y)[1]:
         return None
-    return _copy_channels(edit, x, np.array(kept[1]), [0] * 4)
+    return _copy_channels(edit, x, kept[1], [0] * 4)
 
 
 @rewrite("Conv")
@@ -166,6 +168,8 @@ def _odd_and_square(node: ir.Node) -> tuple[Window, Array]:
     side = max(3, *window.kernel) | 1
     if weights is None or window.kernel == [side, side]:
         raise Declined("its kernel is computed, or needs no padding")
+    if math.prod(weights.shape[:2]) * side**2 > max(_MOST_NEW_WEIGHTS, _MOST_KERNEL_GROWTH * weights.size):
+        raise Declined("its kernel is too far from square")
     require_finite(operands(node)[0])
     extra = [((side - k) // 2, side - k - (side - k) // 2) for k in window.kernel]
     before = [p + e[0] * d for p, e, d in zip(window.before, extra, window.dilations, strict=True)]
@@ -183,12 +187,12 @@ def _at_half_stride(
     return edit.op("MaxPool", _conv(edit, node, halved, weights=weights), kernel_shape=[1, 1], strides=[2, 2])
 
 
-def _copy_channels(edit: Editor, x: ir.Value, sources: Array, pads: list[int]) -> ir.Value | None:
+def _copy_channels(edit: Editor, x: ir.Value, sources: range, pads: list[int]) -> ir.Value | None:
     """A source beyond the channels of `x` gives zeros."""
-    if not is_float(x) or not 0 < sources.size * shape(x)[1] <= _MOST_NEW_WEIGHTS:
+    if not is_float(x) or not 0 < len(sources) * shape(x)[1] <= _MOST_NEW_WEIGHTS:
         return None
     require_finite(x)
-    weights = like(x, (sources[:, None] == np.arange(shape(x)[1]))[..., None, None])
+    weights = like(x, (np.array(sources)[:, None] == np.arange(shape(x)[1]))[..., None, None])
     return edit.op("Conv", x, weights, **Window([1, 1], [1, 1], [1, 1], pads[:2], pads[2:]).attributes())
 
 

@@ -8,6 +8,7 @@ from tosmith.repair.rewrite import rewrite
 from tosmith.repair.rewrites.normalization import reduced_axes
 from tosmith.repair.rewrites.windows import Window
 
+_WIDEST_CHAIN = 129  # which takes 64 pools
 # The modes in which a nearest resize by a whole factor repeats each pixel that many times.
 _REPEATING = {
     ("asymmetric", "floor"),
@@ -40,7 +41,7 @@ def split_max_pool(node: ir.Node, edit: Editor) -> ir.Value | None:
     """MaxPool k×k → a chain of 3×3 pools, the last one with the stride"""
     window, y = Window.of(node), operands(node)[0]
     side, pads = window.kernel[0], window.before + window.after
-    if side < 4 or window.kernel != [side, side] or window.dilations != [1, 1]:
+    if not 4 <= side <= _WIDEST_CHAIN or window.kernel != [side, side] or window.dilations != [1, 1]:
         return None
     kernels = [3] * ((side - 1) // 2) + [2] * (1 - side % 2)
     if max(pads) > len(kernels):

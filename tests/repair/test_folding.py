@@ -1,0 +1,26 @@
+import onnx_ir as ir
+from onnx import TensorProto, helper
+from support.repairing import build, operators
+
+from tosmith.repair import folding
+
+
+def folded(proto):
+    model = ir.from_proto(proto)
+    folding.Folder(model).sweep()
+    return operators(ir.to_proto(model))
+
+
+def test_a_stored_shape_does_not_hide_a_large_fill():
+    model = build("k = ConstantOfShape(big); m = ReduceMax(k); y = Add(x, m)", big=[2**23])
+    model.graph.value_info.append(helper.make_tensor_value_info("k", TensorProto.FLOAT, [1]))
+    assert folded(model) == ["ConstantOfShape", "ReduceMax", "Add"]
+
+
+def test_many_small_fills_share_one_limit(monkeypatch):
+    monkeypatch.setattr(folding, "_MOST_TOTAL_GROWTH", 20)
+    fills = "; ".join(f"k{k} = ConstantOfShape(eight)" for k in range(4))
+    assert folded(build(f"{fills}; y = Sum(x, k0, k1, k2, k3)", eight=[8])) == [
+        *["ConstantOfShape"] * 2,
+        "Sum",
+    ]
