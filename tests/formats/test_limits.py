@@ -117,6 +117,12 @@ def test_an_int48_input_of_rank_0_is_refused_for_a_vgf(tmp_path):
         save(Graph({"x": x}, {"y": x}), tmp_path / "net.vgf")
 
 
+def test_onnx_takes_no_transform_whose_matrices_would_be_huge(tmp_path):
+    x = floats(1, 1, 8192)
+    with pytest.raises(ConversionError, match="up to a length of 4096, and this one has 8192"):
+        model_of(Graph.of([x], tosa.RFFT2D.apply([x], {}))).save(tmp_path / "net.onnx")
+
+
 def shuffled():
     x = floats(1, 4, 8192, 8192)
     pixels = tosa.TRANSPOSE(tosa.RESHAPE(x, shape=(2, 2, 8192, 8192)), perms=(2, 0, 3, 1))

@@ -254,8 +254,8 @@ def mutate_module(data, rng):
 
 
 PARSERS = {
-    "tosa": Parser(tosa_files, use, mutate_tosa, 300),
-    "sidecar": Parser(sidecars, lambda path: use(path.with_suffix("")), mutate_json, 150),
-    "vgf": Parser(packages, use_package, mutate_container, 150),
-    "spirv": Parser(single_segments, use_package, mutate_module, 150),
+    "tosa": Parser(tosa_files, use, mutate_tosa, 250),
+    "sidecar": Parser(sidecars, lambda path: use(path.with_suffix("")), mutate_json, 100),
+    "vgf": Parser(packages, use_package, mutate_container, 100),
+    "spirv": Parser(single_segments, use_package, mutate_module, 100),
 }

@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
+from tosmith.errors import require
 from tosmith.formats.onnx.activations import with_constant
 from tosmith.formats.onnx.builder import Builder, fuses, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.formats.onnx.layouts import permuted, plain
 from tosmith.ir import Array, Node, Value, coming_from, tosa
+
+_LONGEST_TRANSFORM = 4096  # whose matrices take 128 MiB
 
 
 def _behind_reshapes(x: Value) -> Value:
@@ -106,6 +109,11 @@ def _fourier(b: Builder, node: Node) -> None:
         return real, b.add("Add", imaginary, b.add("MatMul", x[1], y[0]))
 
     _, height, width = node.input.shape
+    require(
+        max(height, width) <= _LONGEST_TRANSFORM,
+        f"a Fourier transform is written as matrices, up to a length of {_LONGEST_TRANSFORM}, and this one "
+        f"has {max(height, width)}\n  write .tosa or .vgf, or leave it out with --start-at or --end-at",
+    )
     parts = times(tuple(b.read(x, plain(3)) for x in node.inputs), waves(width, node.output.shape[2]))
     if height > 1:
         parts = times(waves(height, height), parts)
