@@ -46,6 +46,21 @@ class Converted:
     weight_bytes: int  # of all constant tensors
     requires: tuple[str, ...]
 
+    @property
+    def needs(self) -> str:
+        return f"needs {', '.join(self.requires)}"
+
+
+@dataclass(frozen=True)
+class WrittenOnnx:
+    operators: dict[str, int]
+    opset: int
+    ir_version: int
+
+    @property
+    def needs(self) -> str:
+        return f"opset {self.opset}, IR version {self.ir_version}"
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -123,6 +138,14 @@ def describe(model: Model) -> Converted:
         sum(math.ceil(x.size * x.dtype.bits / 8) for x in read if x.data is not None),
         model.requirements,
     )
+
+
+def describe_onnx(path: Path) -> WrittenOnnx:
+    import onnx
+
+    proto = onnx.load(path, format="protobuf")
+    operators = _counts(node.op_type for node in proto.graph.node)
+    return WrittenOnnx(operators, proto.opset_import[0].version, proto.ir_version)
 
 
 def multiply_adds(node: Node) -> int:

@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -30,38 +29,16 @@ def convert(
     """
     from tosmith.data import check_destination
     from tosmith.formats import check_output, is_onnx
-    from tosmith.summary import describe
+    from tosmith.summary import describe, describe_onnx
 
     check_destination(output, [model])
     check_output(output, opset)
     converted = selection.load(model)
     converted.save(output, opset=opset)
-    if is_onnx(output):
-        _report_onnx(output, json)
+    size = output.stat().st_size
+    written = describe_onnx(output) if is_onnx(output) else describe(converted)
+    if json:
+        console.document({"file": str(output), "bytes": size, **vars(written)})
         return
-    tosa, size = describe(converted), output.stat().st_size
-    if json:
-        console.document({"file": str(output), "bytes": size, **vars(tosa)})
-    else:
-        operators = console.counted(sum(tosa.operators.values()), "operator")
-        console.say(
-            f"wrote {output}: {operators}, {console.byte_size(size)}, needs {', '.join(tosa.requires)}"
-        )
-
-
-def _report_onnx(output: Path, json: bool) -> None:
-    import onnx
-
-    written, size = onnx.load(output, format="protobuf"), output.stat().st_size
-    counts = Counter(node.op_type for node in written.graph.node)
-    opset, ir_version = written.opset_import[0].version, written.ir_version
-    if json:
-        versions = {"opset": opset, "ir_version": ir_version}
-        console.document(
-            {"file": str(output), "bytes": size, "operators": dict(counts.most_common()), **versions}
-        )
-    else:
-        operators = console.counted(counts.total(), "operator")
-        console.say(
-            f"wrote {output}: {operators}, {console.byte_size(size)}, opset {opset}, IR version {ir_version}"
-        )
+    operators = console.counted(sum(written.operators.values()), "operator")
+    console.say(f"wrote {output}: {operators}, {console.byte_size(size)}, {written.needs}")

@@ -64,6 +64,7 @@ def eval(
     from tosmith.engines import ENGINES
     from tosmith.errors import FileError
     from tosmith.evaluate import disagreements, evaluate, export, open_dataset
+    from tosmith.evaluate.alignment import carried_offset
 
     def opened(loaded: Model) -> Dataset:
         return open_dataset(dataset, loaded.inputs, truth, pictures, limit, labels=labels)
@@ -104,7 +105,7 @@ def eval(
     if against is not None:
         settings = asdict(execution) if other_file else {"engine": against}
         chosen = scores if scores in second.outputs else None
-        offset = _carried_offset(score, label_offset, second, other_samples, chosen)
+        offset = carried_offset(label_offset, score.classes, second.outputs, other_samples, chosen)
         other = scored(second, other_samples, settings, chosen, offset)
         console.note(*(type(note)(f"{against}: {note}") for note in other.notes if note not in score.notes))
         pairs = disagreements(score, other)
@@ -132,19 +133,6 @@ def _warn_if_seeded(models: dict[Path, Model]) -> None:
             console.warn(
                 f"'{path}' has the zoo's seeded weights, so its accuracy is chance and means nothing"
             )
-
-
-def _carried_offset(
-    score: Score, given: int | None, other: Model, samples: Dataset, chosen: str | None
-) -> int | None:
-    """--label-offset is MODEL's. The other model's differs by the background class that only one has."""
-    from tosmith.evaluate.alignment import class_count, scores_output
-
-    if given is None:
-        return None
-    name = scores_output(other.outputs, samples.batch, samples.numbering, chosen)
-    extra = class_count(other.outputs[name], samples.batch) - score.classes
-    return given + extra if abs(extra) == 1 else given
 
 
 def _show(score: Score) -> None:

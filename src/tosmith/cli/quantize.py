@@ -105,7 +105,7 @@ def quantize(
         )
         return
     console.say(
-        f"wrote {output}: {console.byte_size(size)}, needs {', '.join(tosa.requires)}; "
+        f"wrote {output}: {console.byte_size(size)}, {tosa.needs}; "
         f"calibrated on {console.counted(report.samples, 'sample')}"
     )
     _show(report)

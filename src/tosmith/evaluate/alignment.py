@@ -63,6 +63,20 @@ def class_offset(numbering: Numbering, classes: int, chosen: int | None) -> int:
     return offset
 
 
+def carried_offset(
+    given: int | None, classes: int, others: Mapping[str, TensorSpec], dataset: Dataset, chosen: str | None
+) -> int | None:
+    """The offset `given` for a model of `classes`, for one with `others` as its outputs.
+
+    The two differ by the background class that only one of them has.
+    """
+    if given is None:
+        return None
+    name = scores_output(others, dataset.batch, dataset.numbering, chosen)
+    extra = class_count(others[name], dataset.batch) - classes
+    return given + extra if abs(extra) == 1 else given
+
+
 def class_names(dataset: Dataset, classes: int, offset: int) -> dict[int, str]:
     """By the data set's numbers. Either the model or its labels may lack ImageNet's background class."""
     names = {-1: "background"} if (classes, offset) == (IMAGENET_CLASSES + 1, 1) else {}
