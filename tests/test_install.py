@@ -1,0 +1,46 @@
+import subprocess
+import zipfile
+
+import pytest
+from PIL import Image
+from support import installing
+
+pytestmark = pytest.mark.slow
+
+
+def assert_the_main_job_works(stranger):
+    assert stranger.tosmith("demo").stderr == ""
+    with Image.open(stranger.home / "edges.png") as edges:
+        assert edges.getextrema() == (0, 255)
+    for model in ("net.onnx", "net.tflite", "net.pbtxt"):
+        stranger.tosmith(f"convert {model} -o net.tosa")
+        stranger.assert_runs("net.tosa")
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return installing.repository(tmp_path / "dépôt git")
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    return installing.Stranger(tmp_path / "Zoë's home")
+
+
+def test_from_a_git_url(repository, stranger):
+    stranger.install(f"git+{repository.as_uri()}")
+    assert_the_main_job_works(stranger)
+
+
+def test_from_a_wheel_and_then_an_extra_as_the_message_says(repository, stranger, tmp_path):
+    wheel = installing.wheel(repository, tmp_path)
+    sources = {str(path.relative_to(repository / "src")) for path in repository.glob("src/**/*.*")}
+    assert sources <= set(zipfile.ZipFile(wheel).namelist())
+    stranger.install(wheel)
+    assert_the_main_job_works(stranger)
+
+    refusal = stranger.attempt("tosmith", "convert", "net.onnx", "-o", "net.vgf")
+    assert refusal.returncode == 1 and not (stranger.home / "net.vgf").exists()
+    subprocess.run(refusal.stderr.partition("to install it:")[2], shell=True, check=True)
+    stranger.tosmith("convert net.onnx -o net.vgf")
+    stranger.assert_runs("net.vgf")
