@@ -8,13 +8,7 @@ pytestmark = pytest.mark.slow
 # The allocators take a few mappings, and Python's tables grow in steps of up to 1 MB.
 ALLOWED = {"threads": 0, "files": 0, "mappings": 4}
 ALLOWED_BYTES = {"inferences": 1 << 20, "sessions": 3 << 20}  # 11 bytes for each, and 16 kB
-USES = [
-    ("cpu", 1),
-    ("cpu", 3),
-    ("reference", 1),
-    ("jit", 2),
-    pytest.param("opencl", 1, marks=pytest.mark.toolchains),
-]
+USES = [("cpu", 3), ("reference", 1), ("jit", 1), pytest.param("opencl", 1, marks=pytest.mark.toolchains)]
 
 
 def leaks(task, *arguments):

@@ -7,10 +7,7 @@ from contextlib import suppress
 from tosmith.engines import caching
 from tosmith.engines.cpu import zig
 from tosmith.engines.cpu.target import Target
-from tosmith.engines.cpu.zig import run_zig
 from tosmith.errors import ExecutionError
-
-__all__ = ["FLAGS", "compile_c", "load_library", "run_zig"]
 
 # With contraction "on", only a product and a sum in one expression fuse, which is in our hands.
 FLAGS = (
@@ -38,7 +35,7 @@ def compile_c(source: str, target: Target, flags: Sequence[str]) -> bytes:
     with zig.scratch_folder() as folder:
         (folder / "model.c").write_text(source)
         command = ["cc", "-target", f"{target.architecture}-linux-gnu", f"-mcpu={target.cpu}"]
-        run_zig([*command, *FLAGS, *flags, "model.c", "-o", "model.out"], folder)
+        zig.run_zig([*command, *FLAGS, *flags, "model.c", "-o", "model.out"], folder)
         return (folder / "model.out").read_bytes()
 
 
