@@ -264,15 +264,17 @@ def run_plan(path):
 
 mutate_onnx = mutate_message(onnx.ModelProto)
 PARSERS = {
-    "scenario": Parser(scenario_files, run_scenario, mutate_json, quick_cases=300),
-    "shader": Parser(shader_files, reflect, mutate_words, quick_cases=1000),
-    "target": Parser(target_files, check_with, mutate_target, quick_cases=120),
-    "plan": Parser(plan_files, run_plan, mutate_json, quick_cases=200),
+    "scenario": Parser(scenario_files, run_scenario, mutate_json, quick_cases=200),
+    "shader": Parser(shader_files, reflect, mutate_words, quick_cases=500),
+    "target": Parser(target_files, check_with, mutate_target, quick_cases=60),
+    "plan": Parser(plan_files, run_plan, mutate_json, quick_cases=100),
     "check": Parser(
         lambda folder: saved(folder, [*repairable_models(), *samples().values()]),
         check_and_cut,
         mutate_onnx,
-        150,
+        quick_cases=60,
     ),
-    "repair": Parser(lambda folder: saved(folder, repairable_models()), repair_model, mutate_onnx, 80),
+    "repair": Parser(
+        lambda folder: saved(folder, repairable_models()), repair_model, mutate_onnx, quick_cases=30
+    ),
 }

@@ -180,6 +180,8 @@ def test_an_output_that_cannot_be_compared_is_refused():
         ("y = Relu(s); w = Relu(x)", "not valid ONNX: Output 'w' is redeclared"),
         ("y = Relu(s); unread = Relu(lost)", "nothing writes"),
         ("y = Relu(s); unread = Relu(unread)", "own output"),
+        ("y = Softmax<axis=4294967296>(s)", "beyond the axes"),
+        ("y = Softmax<axis = g () => () {}>(s)", "Softmax 'y' is not valid ONNX"),
         ("y = Expand(s, big)", "end at 2 GiB"),
     ],
 )

@@ -43,6 +43,7 @@ CASES = [
     ("rebuild-prelu", "t = Less(x, one); m = Mul(x, a); y = Where(t, m, x)", None),
     ("rebuild-prelu", KERAS_PRELU.replace("Relu(x)", "Clip(x, zero, six)"), None),
     ("rebuild-prelu", KERAS_PRELU, None, {"shape": (1, 1, 8, 8)}),
+    ("rebuild-prelu", KERAS_PRELU, None, {"a": np.inf}),
     ("rebuild-hard-swish", f"{RAMP}; m = Mul(x, r); y = Div(m, six)", "HardSwish", {"opset": 14}),
     ("rebuild-hard-swish", f"{RAMP}; m = Mul(r, sixth); y = Mul(m, x)", "HardSwish", {"opset": 14}),
     ("rebuild-hard-swish", "h = HardSigmoid<alpha=0.16666667>(x); y = Mul(x, h)", "HardSwish", {"opset": 14}),
@@ -121,6 +122,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_rewrite_keeps_the_results_or_declines(case):
     name, body, expected, settings = (*case, {})[:4]
     original = build(body, **{**CONSTANTS, **settings})

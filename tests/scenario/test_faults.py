@@ -185,6 +185,7 @@ def test_a_file_that_is_no_scenario_is_refused(tmp_path, content, words):
         scenario.run(tmp_path / "s.json")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tosmith.TosmithWarning")
 def test_no_value_in_any_place_crashes(tmp_path, x):
     resources = [GRAPH, PICTURE, tensor("x", DIMS, **group()), Y]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
 from tosmith.repair.editing import Declined, Editor, can_stand_for, is_read, is_standard, layer_name
@@ -79,7 +80,8 @@ def _proposal(rule: Rewrite, node: ir.Node, editor: Editor) -> ir.Value | None:
         return None
     editor.begin(node)
     try:
-        result = rule.function(node, editor)
+        with np.errstate(all="ignore"):  # constants may be infinite; the comparison judges what comes of that
+            result = rule.function(node, editor)
     except Declined:
         return None
     return result if result is not None and can_stand_for(result, node.outputs[0]) else None

@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import defs
 
 from tosmith.errors import ConversionError
-from tosmith.ir import Level
+from tosmith.ir.limits import LARGEST_RANK, Level
 from tosmith.repair.editing import is_standard, layer_name
 from tosmith.repair.tidying import drop_unread, first_reason, outline_of
 
@@ -17,7 +18,7 @@ def check_layers(model: ir.Model) -> None:
     outline = outline_of(model)
     drop_unread(outline)
     for node in outline.graph:
-        _check_signature(node, outline)
+        _check_signature(node, outline.opset_imports[""])
         for y in node.outputs if is_standard(node) else ():
             y.shape = None
     try:
@@ -33,17 +34,20 @@ def check_sizes(model: ir.Model) -> None:
             raise ConversionError(f"tensor {y.name!r} is {y.shape}, and repair's tensors end at 2 GiB")
 
 
-def _check_signature(node: ir.Node, model: ir.Model) -> None:
-    has_body = any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())
-    if has_body or not is_standard(node):  # alone, a body would lack the tensors around it
+def _check_signature(node: ir.Node, opset: int) -> None:
+    if not is_standard(node) or not defs.has(node.op_type, opset):  # ONNX Runtime has more in this domain
         return
-    opset = model.opset_imports[""]
-    if not defs.has(node.op_type, opset) or defs.get_schema(node.op_type, opset).deprecated:
-        return  # ONNX Runtime has operators of its own in this domain
+    schema, layer = defs.get_schema(node.op_type, opset), f"{node.op_type} {layer_name(node)!r}"
+    has_body = any(each.type == defs.OpSchema.AttrType.GRAPH for each in schema.attributes.values())
+    if has_body or schema.deprecated:  # alone, a body would lack the tensors around it
+        return
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
     try:
         onnx.checker.check_node(ir.to_proto(node), context)
     except onnx.checker.ValidationError as error:
-        layer = f"{node.op_type} {layer_name(node)!r}"
         raise ConversionError(f"{layer} is not valid ONNX: {first_reason(error)}") from None
+    for name in node.attributes.keys() & {"axis", "axes", "perm"}:  # ONNX looks only at their low 32 bits
+        value = node.attributes[name].value
+        if not all(-LARGEST_RANK <= axis <= LARGEST_RANK for axis in np.ravel(value)):
+            raise ConversionError(f"{layer} has {name}={value}, which is beyond the axes of any tensor")

@@ -144,5 +144,5 @@ def test_a_missing_driver_or_extra_says_what_to_install(monkeypatch, tmp_path):
     with pytest.raises(ExecutionError, match="apt install mesa-vulkan-drivers"):
         Device()
     monkeypatch.setitem(sys.modules, "vulkan", None)
-    with pytest.raises(TosmithError, match=r"\.\[vulkan\]"):
+    with pytest.raises(TosmithError, match=r"tosmith\[vulkan\]"):
         Device()

@@ -47,8 +47,7 @@ def div_to_mul(node: ir.Node, edit: Editor) -> ir.Value | None:
     x, divisor = operands(node)
     if (data := constant(divisor)) is None or not is_float(x):
         return None
-    with np.errstate(all="ignore"):
-        inverse = like(x, 1 / data.astype(np.float64))
+    inverse = like(x, 1 / data.astype(np.float64))
     is_normal = np.isfinite(inverse) & (np.abs(inverse) >= np.finfo(inverse.dtype).tiny)
     return edit.op("Mul", x, inverse) if is_normal.all() else None
 
