@@ -7,13 +7,16 @@ from pathlib import Path
 from tosmith.errors import FileError
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int | None = None) -> bytes:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(None if most is None else most + 1)
     except OSError as error:
         raise FileError(f"cannot read '{path}': {error.strerror}") from None
     if not data:
         raise FileError(f"'{path}' is empty")
+    if most is not None and len(data) > most:
+        raise FileError(f"'{path}' is larger than {most >> 20} MiB, which is the limit for such a file")
     return data
 
 

@@ -168,12 +168,12 @@ def test_a_shader_is_checked_without_a_device(tmp_path, monkeypatch, more, group
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b'{"resources": [],\n "commands": [,]}', "line 2 column 15"),
+        (b'{"resources": [],\n "commands": [,]}', "line 2, column 15"),
         (b"[]", "holds a list"),
         (b"\xff\xfe{\0}\0", "UTF-8"),
         (b"[" * 100_000, "too deeply"),
         (b'{"commands": [], "commands": [1]}', "two values"),
-        (rb'{"resources": "data\input.npy"}', "write a backslash"),
+        (rb'{"resources": "data\input.npy"}', "for a backslash"),
         (json.dumps({"resources": [0] * 10_001}).encode(), "10,001 resources"),
         (b" " * (2**24 + 1), "16 MiB"),
     ],

@@ -14,10 +14,9 @@ from support import fuzzing  # noqa: E402
 
 
 def place_of(fault):
-    """The innermost line of a traceback, or how the process ended."""
+    """How it ended, and our lines in its traceback."""
     lines = fault.detail.splitlines()
-    places = [line for line in lines if "/tosmith/" in line]
-    return places[-1] if places and lines[0].startswith("Traceback") else (lines[0], *places[:1])
+    return lines[0], *(line for line in lines if "/tosmith/" in line)
 
 
 def main():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tosmith import files
+from tosmith.documents import read_text
 from tosmith.errors import FileError, InputError
 from tosmith.ir import Array, TensorSpec
 from tosmith.model.carrier import real_values
@@ -51,13 +51,6 @@ class Labels:
     def _name(self, index: int, classes: int) -> str:
         position = index - (classes - self.count)
         return "background" if position < 0 else self.names.get(position, "(no label)")
-
-
-def read_text(path: Path) -> str:
-    try:
-        return files.read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FileError(f"'{path}' is not UTF-8 text (see byte {error.start}); save it as UTF-8") from None
 
 
 def read_names(path: Path) -> dict[int, str]:

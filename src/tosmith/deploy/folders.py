@@ -1,12 +1,12 @@
 """A bundle's folder appears whole, and replaces only an earlier bundle."""
 
-import json
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tosmith.documents import read_json
 from tosmith.errors import FileError
 
 MANIFEST = "bundle.json"
@@ -18,8 +18,8 @@ def _own_files(folder: Path) -> set[str]:
     if not path.is_file():
         return set()
     try:
-        manifest = json.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError):
+        manifest = read_json(path)
+    except FileError:
         manifest = None
     match manifest:
         case {"format": kind, "files": list(names)} if kind == FORMAT["format"]:

@@ -10,8 +10,8 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tosmith.data.labels import read_text
 from tosmith.data.samples import PICTURE_SUFFIXES, visible_files
+from tosmith.documents import read_text
 from tosmith.errors import Caution, FileError, InputError
 from tosmith.evaluate.dataset import Numbering, some
 

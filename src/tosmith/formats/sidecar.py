@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tosmith import files
+from tosmith.documents import Malformed, read_json
 from tosmith.errors import ConversionError, FileError, require
 from tosmith.formats import seeded
 from tosmith.formats.listing import Block
@@ -68,7 +69,7 @@ def save(model: Path, content: memoryview, declared: Mapping[str, TensorSpec], i
 def says_seeded(model: Path) -> bool:
     """Without opening the model. A faulty sidecar is left for `load` to refuse."""
     try:
-        return bool(_field(_parsed(files.read_bytes(path_of(model))), seeded.KEY) == seeded.VALUE)
+        return bool(_field(read_json(path_of(model)), seeded.KEY) == seeded.VALUE)
     except (FileError, ConversionError):
         return False
 
@@ -89,7 +90,7 @@ def load(model: Path, content: bytes, block: Block) -> Interface | None:
         f"convert the model again, or delete this file to take the {model.suffix} file's own names and types"
     )
     try:
-        document = _parsed(files.read_bytes(path))
+        document = read_json(path)
         version = _field(document, "version")
         require(type(version) is int and version >= 1, f"the version cannot be {reprlib.repr(version)}")
         if version > VERSION:
@@ -102,17 +103,11 @@ def load(model: Path, content: bytes, block: Block) -> Interface | None:
             _ports(_field(document, "inputs", list), block.inputs, block),
             _ports(_field(document, "outputs", list), block.outputs, block),
         )
+    except Malformed as error:
+        reason = error.reason
     except ConversionError as error:
-        raise FileError(f"'{path}' is damaged: {error}\n  {remedy}") from None
-
-
-def _parsed(text: bytes) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise ConversionError(f"it stops being JSON at line {error.lineno}, column {error.colno}") from None
-    except (ValueError, RecursionError):
-        raise ConversionError("it is not JSON in UTF-8, or its nesting or a number has no end") from None
+        reason = str(error)
+    raise FileError(f"'{path}' is damaged: {reason}\n  {remedy}")
 
 
 def _field(entry: Any, key: str, kind: type = object) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from tosmith import files
+from tosmith.documents import Malformed, read_json
 from tosmith.errors import FileError
 from tosmith.ir import DType, Quantization, TensorSpec
 
@@ -116,8 +116,7 @@ class Plan(_Entry):
 
 def read_plan(path: Path) -> Plan:
     try:
-        text = files.read_bytes(path).decode("utf-8-sig")
-        document = json.loads(text)
+        document = read_json(path)
         version = document.get("version") if isinstance(document, dict) else None
         if type(version) is not int or "parts" not in document:
             raise FileError(f"'{path}' is not a plan: it needs a version and parts\n  {REMEDY}")
@@ -125,11 +124,11 @@ def read_plan(path: Path) -> Plan:
             raise FileError(
                 f"'{path}' is of version {version}, and this tosmith reads up to {VERSION}; upgrade tosmith"
             )
-        return Plan.model_validate_json(text)
+        return Plan.model_validate_json(json.dumps(document))
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
         reason = f"{where}: {fault['msg']}".removeprefix(": ").replace("Value error, ", "")
-    except (ValueError, RecursionError) as error:
-        reason = str(error)
+    except Malformed as error:
+        reason = error.reason
     raise FileError(f"'{path}' is damaged: {reason}\n  {REMEDY}")

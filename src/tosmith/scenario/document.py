@@ -1,13 +1,14 @@
 """A scenario file: its resources by uid, its commands in order, and the files that it names."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tosmith import files
+from tosmith.documents import Malformed, parse_json
 from tosmith.errors import FileError, InputError
 from tosmith.scenario import schema
 from tosmith.scenario.decoding import decode, shown
@@ -130,17 +131,7 @@ def located(name: str, folder: Path) -> Path:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    if os.path.isfile(path) and (size := path.stat().st_size) > _LARGEST_FILE:
-        raise FileError(f"'{path}' has {size:,} bytes, and the limit for a scenario is 16 MiB")
-    try:
-        content = json.loads(files.read_bytes(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise FileError(f"'{path}' nests its lists and objects too deeply to be a scenario") from None
-    except ValueError as error:
-        hint = f"; {_BACKSLASHES}" if "escape" in str(error) else ""
-        raise FileError(
-            f"cannot read '{path}' as a scenario, which is JSON in UTF-8: {error}{hint}"
-        ) from None
+    content = parse_json(path, files.read_bytes(path, _LARGEST_FILE), partial(_without_repeats, path))
     if not isinstance(content, dict):
         raise FileError(
             f"'{path}' must hold an object with resources and commands, and holds {shown(content)}"
@@ -150,10 +141,10 @@ def _parse(path: Path) -> dict[str, Any]:
     return content
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     content: dict[str, Any] = {}
     for key, value in pairs:
         if key in content and content[key] != value:
-            raise ValueError(f"an object gives the key {key!r} two values")
+            raise Malformed(path, f"an object gives the key {key!r} two values")
         content[key] = value
     return content

@@ -1,23 +1,18 @@
 """A sweep's TOML file. Every release must open it."""
 
-import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as checks
 
-from tosmith.data.labels import read_text
+from tosmith.documents import read_toml
 from tosmith.errors import FileError, InputError
 from tosmith.images import PictureOptions
 
 VERSION = 1
 QUANTIZED = ("int8", "int16")
-_MOST_BYTES = 1_000_000
 _MOST_FAULTS = 20
-# tomllib's work and memory grow with the square of a key's parts.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 _Item = TypeVar("_Item")
 
 
@@ -149,19 +144,7 @@ class Spec(_Table):
 
 
 def read_spec(path: Path) -> Spec:
-    if path.is_file() and path.stat().st_size > _MOST_BYTES:
-        raise FileError(f"'{path}' is larger than a sweep's TOML file may be: {_MOST_BYTES:,} bytes")
-    text = read_text(path)
-    if _DEEP_KEY.search(text):
-        raise FileError(f"'{path}' has a dotted key of more than 32 parts, which is the limit")
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        reason = str(error)[:1].lower() + str(error)[1:]
-        hint = "; in a path, write / for a backslash" if "\\" in text else ""
-        raise FileError(f"'{path}' is not TOML: {reason}{hint}") from None
-    except (ValueError, RecursionError):
-        raise FileError(f"'{path}' has a number that is too long, or lists nested too deeply") from None
+    document = read_toml(path)
     if (version := document.get("version")) != VERSION:
         found = "is missing" if version is None else f"is {version!r:.80}"
         raise FileError(f"'{path}': version {found}, and this release reads version = {VERSION}")

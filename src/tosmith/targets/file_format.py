@@ -1,7 +1,5 @@
 """What one target file may hold. Every release must open version 1."""
 
-import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from reprlib import Repr
@@ -9,12 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from tosmith.documents import read_toml
 from tosmith.errors import FileError
-from tosmith.files import read_bytes
 
 _VERSION = 1
-_LARGEST_FILE = 2**20
-_MOST_DOTS = 1000  # the parser's memory grows with the square of a dotted key's length
 _MOST_FAULTS = 10
 
 
@@ -69,7 +65,7 @@ class TargetFile(_Table):
 
 
 def read_target_file(path: Path) -> TargetFile:
-    content = _parse(path)
+    content = read_toml(path)
     if content.get("version") != _VERSION:
         found = f"is of version {_shown(content['version'])}" if "version" in content else "has no version"
         raise FileError(f"'{path}' {found}, and this tosmith reads target files with `version = {_VERSION}`")
@@ -78,21 +74,6 @@ def read_target_file(path: Path) -> TargetFile:
     except ValidationError as error:
         faults = dict.fromkeys(_fault(content, fault) for fault in error.errors()[:_MOST_FAULTS])
         raise FileError("\n".join(f"'{path}': {fault}" for fault in faults)) from None
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    if os.path.isfile(path) and (size := path.stat().st_size) > _LARGEST_FILE:
-        raise FileError(f"'{path}' has {size:,} bytes, and the limit for a target file is 1 MiB")
-    data = read_bytes(path)
-    if any(line.count(b".") > _MOST_DOTS for line in data.splitlines()):
-        raise FileError(f"'{path}' has a line with more than {_MOST_DOTS:,} dots, which is the limit")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except RecursionError:
-        raise FileError(f"'{path}' nests its lists and tables too deeply to be a target file") from None
-    except ValueError as error:
-        hint = "; in a path, write / for a backslash" if b"\\" in data and "\\" in str(error) else ""
-        raise FileError(f"'{path}' is not TOML in UTF-8: {error}{hint}") from None
 
 
 def _fault(content: Mapping[str, Any], fault: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import platformdirs
 
 from tosmith import engines, files
+from tosmith.documents import Malformed, parse_json
 from tosmith.engines.caching import user_folder, why_unwritable
 from tosmith.engines.settings import CHOICES, Settings
 from tosmith.errors import FileError, InputError, TuningWarning
@@ -97,7 +98,7 @@ class Record:
     def take_in(self, path: Path) -> int:
         """Another device's entries go to that device's record, so they count for nothing here."""
         try:
-            owner, imported = _decoded(files.read_bytes(path))
+            owner, imported = _decoded(path, files.read_bytes(path))
         except ValueError as error:
             raise FileError(f"cannot import '{path}': {error}") from None
         with owner.editing() as entries:
@@ -133,7 +134,7 @@ class Record:
 
     def _entries(self) -> dict[str, Entry]:
         try:
-            owner, entries = _decoded(self.path.read_bytes())
+            owner, entries = _decoded(self.path, self.path.read_bytes())
         except FileNotFoundError:
             return {}
         if owner != self:
@@ -161,16 +162,12 @@ class Record:
         return json.dumps(content, indent=1).encode() + b"\n"
 
 
-def _decoded(data: bytes) -> tuple[Record, dict[str, Entry]]:
+def _decoded(path: Path, data: bytes) -> tuple[Record, dict[str, Entry]]:
     """Raises ValueError with the reason. Any choice is harmless: only an engine's own candidates count."""
     try:
-        content = json.loads(data.decode("utf-8-sig"))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"it is damaged (its JSON breaks off at line {error.lineno})") from None
-    except UnicodeDecodeError:
-        raise ValueError("it is damaged (it is not UTF-8 text)") from None
-    except (ValueError, RecursionError):
-        raise ValueError("it is damaged (a number is too long, or lists are nested too deeply)") from None
+        content = parse_json(path, data)
+    except Malformed as error:
+        raise ValueError(f"it is damaged ({error.reason})") from None
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise ValueError("it is not a tuning record")
     if not isinstance(version := content.get("version"), int | float):
