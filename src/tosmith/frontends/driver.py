@@ -10,7 +10,7 @@ import numpy as np
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.blockers import blocked
 from tosmith.frontends.context import Rounding
-from tosmith.frontends.cutting import Cut, input_types
+from tosmith.frontends.cutting import Cut, input_types, resolve_name
 from tosmith.frontends.scope import FindConverter, Run, Scope
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Graph, Origin, Shape, TensorSpec, Value, Witness, constant, placeholder
@@ -35,6 +35,8 @@ def import_graph(
     end_at: Sequence[str] = (),
     rounding: Rounding = "source",
 ) -> Imported:
+    if end_at and source.ending_at:
+        source = source.ending_at([resolve_name(source, name, "--end-at") for name in end_at])
     cut = Cut.of(source, shapes or {}, start_at, end_at)
     nodes, ends = cut.nodes, cut.ends
     # An uncut model keeps even the inputs that it ignores, so that callers need no change.

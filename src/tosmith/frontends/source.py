@@ -58,9 +58,10 @@ class SourceGraph:
     outputs: Sequence[str]
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names that flags accept for a tensor
     metadata: Mapping[str, Any] = field(default_factory=dict)  # the format's own, such as opsets
-    is_guessed: bool = (
-        False  # the file names no interface: the outputs are likely ones, the inputs possible ones
-    )
+    # The file names no interface: the outputs are likely ones, the inputs possible ones.
+    is_guessed: bool = False
+    # The graph to cut at these tensors, for a framework in which a run's effects depend on what is wanted.
+    ending_at: Callable[[Sequence[str]], SourceGraph] | None = None
 
     def tensor(self, name: str) -> SourceTensor:
         return self.tensors.get(name) or SourceTensor()

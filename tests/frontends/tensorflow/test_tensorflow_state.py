@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.graph_def_samples import stateful
-from support.graph_defs import node, save
+from support.graph_defs import FLOAT, node, save
 
 import tosmith
 
@@ -39,3 +39,24 @@ def test_a_cut_keeps_a_write_that_every_output_waits_for(tmp_path):
         if each.name in ("y", "added"):
             each.input.append("^store")
     assert second_run(graph, tmp_path, ["inner"]) == [(SECOND * FIRST).tolist()]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "want"),
+    [
+        ("Identity", ["total", "^count"], 3 * START),
+        ("Neg", ["count"], -3 * START),
+        ("Identity", ["total"], START),
+        ("ReadVariableOp", ["last", "^grow"], 3 * START),
+    ],
+)
+def test_also_those_that_only_the_end_of_a_cut_waits_for(tmp_path, op, inputs, want):
+    graph = stateful()
+    del graph.node[-2:]  # the outputs that wait for a write
+    graph.node.append(node("count", "AssignAdd", "total", "first"))
+    graph.node.append(node("grow", "AssignAddVariableOp", "last", "first"))
+    graph.node.append(node("end", op, *inputs, **({"dtype": FLOAT} if op == "ReadVariableOp" else {})))
+    path = save(graph, tmp_path / "net.pb")
+    session = tosmith.compile(tosmith.load(path, end_at=["end"]), "reference")
+    session.run({})
+    assert session.run({})["end"].tolist() == want.tolist()

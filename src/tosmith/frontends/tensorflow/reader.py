@@ -1,6 +1,6 @@
 """From any kind of TensorFlow model to a `SourceGraph`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,12 @@ def read(
     if stored.inputs is not None and stored.outputs is not None:
         graph = _with_keys(graph, stored.inputs, stored.outputs)
     # State comes last: by then dead branches are gone, and each branch or loop is one layer.
-    return without_controls(with_state(frames.structured(training.for_inference(graph))))
+    graph = frames.structured(training.for_inference(graph))
+
+    def ending_at(ends: Sequence[str]) -> SourceGraph:
+        return without_controls(with_state(graph, ends))
+
+    return replace(ending_at(()), ending_at=ending_at)
 
 
 def _stored(source: Any, signature: str | None, checkpoint: Path | None, example_inputs: Any) -> Stored:

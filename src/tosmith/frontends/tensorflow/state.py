@@ -27,14 +27,14 @@ def variable_behind(tensor: str | None, wiring: Wiring) -> SourceNode | None:
     return node if node and node.op in VARIABLES else None
 
 
-def with_state(graph: SourceGraph) -> SourceGraph:
-    """A write belongs to a run if the outputs wait for it. The others initialise, restore or train.
+def with_state(graph: SourceGraph, ends: Sequence[str]) -> SourceGraph:
+    """A write belongs to a run if the outputs or a cut's `ends` wait for it. Others set up or train.
 
     Of a GraphDef's likely outputs, only some may be wanted. A write that not all of them wait for is
     optional: as in a session, it is made only if a layer that waits for it is needed.
     """
     wiring = Wiring(graph.nodes)
-    in_run = wiring.upstream(graph.outputs)
+    in_run = wiring.upstream([*graph.outputs, *ends])
     written = _written(graph, wiring, in_run)
     if not written:
         return graph
@@ -84,7 +84,7 @@ def _written(graph: SourceGraph, wiring: Wiring, nodes: Sequence[SourceNode]) ->
 
 
 def _optional(graph: SourceGraph, wiring: Wiring, writes: Collection[SourceNode]) -> set[SourceNode]:
-    certain = set(writes)
+    certain = set(writes).intersection(wiring.upstream(graph.outputs))
     for output in graph.outputs if graph.is_guessed else ():
         if certain:
             certain.intersection_update(wiring.upstream([output]))
