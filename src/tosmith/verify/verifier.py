@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tosmith.errors import InputError, TosmithError
+from tosmith.errors import ExecutionError, InputError, TosmithError
 from tosmith.frontends.context import Rounding
-from tosmith.ir import Shape, TensorSpec, tosa
+from tosmith.ir import Array, Shape, TensorSpec, tosa
 from tosmith.model import Model, compile, load
 from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers, wrong_names
 from tosmith.model.layout import TO_NCHW, IoLayout, permuted
@@ -28,6 +28,10 @@ _UNLIKE_CALIBRATION = (
     "give real data with --input"
 )
 _NOISE_EVERYWHERE = "every quantized layer adds noise; `tosmith quantize` lists how much"
+
+
+class _UnfitInputs(InputError, ExecutionError):
+    """The inputs are wrong, and the source's runtime would refuse them: callers may catch either."""
 
 
 class Verifier:
@@ -101,7 +105,7 @@ class Verifier:
         """
         if (samples if inputs is None else len(inputs)) < 1:
             raise InputError("verify needs at least one sample")
-        if seed < 0:
+        if inputs is None and seed < 0:
             raise InputError(f"the seed must not be negative, and is {seed}")
         settings = {"engine": engine, "threads": threads, **choices}
         steps = self._output_steps(self.model)
@@ -160,15 +164,16 @@ class Verifier:
     def _as_source_takes(self, sample: Arrays) -> Arrays:
         """Checked here, because the source's runtime would put it less plainly."""
         specs = self.model.inputs
-        if not isinstance(sample, Mapping) or sample.keys() != specs.keys():
-            raise wrong_names(sample, specs)
-        arrays = {}
-        for name, spec in specs.items():
-            x = sample[name]
-            arrays[name] = checked(
-                name, quantized(name, x, spec) if stands_for_integers(x, spec) else x, spec
-            )
-        return arrays
+
+        def taken(name: str, x: Any, spec: TensorSpec) -> Array:
+            return checked(name, quantized(name, x, spec) if stands_for_integers(x, spec) else x, spec)
+
+        try:
+            if not isinstance(sample, Mapping) or sample.keys() != specs.keys():
+                raise wrong_names(sample, specs)
+            return {name: taken(name, sample[name], spec) for name, spec in specs.items()}
+        except InputError as error:
+            raise _UnfitInputs(*error.args) from None
 
     def _random_trial(self, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
         samples, expected = random_trial(self.model, self._runtime, count, seed)

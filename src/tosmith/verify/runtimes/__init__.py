@@ -1,6 +1,6 @@
 """The frameworks' own runtimes. Each is a file with `NAME`, `FORKS` and `start(part, wanted) -> Run`.
 
-One that `FORKS` runs in a child process, so that a model which crashes it gets a message.
+One that `FORKS` runs in a child process where it can, so that a model which crashes it gets a message.
 """
 
 import re
