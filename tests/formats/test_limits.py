@@ -41,7 +41,7 @@ def written(listing, folder):
 def test_a_variable_without_data_cannot_fill_the_memory(tmp_path):
     listing = flatten(scaling())
     listing.main.tensors["state"] = Tensor(TensorType(DType.INT8, (2**31 - 1,)), variable="cache")
-    with pytest.raises(FileError, match=r"variable 'cache' would take 2,047 MiB.*end at 256 MiB"):
+    with pytest.raises(FileError, match=r"variable 'cache' would take 2,047 MiB.*ends at 256 MiB"):
         tosmith.load(written(listing, tmp_path))
 
 
@@ -59,7 +59,7 @@ def test_constants_of_one_repeated_value_cannot_fill_the_memory(monkeypatch):
     for _ in range(100):
         y = y + constant(np.broadcast_to(np.float32(0), x.shape))
     spirv, _ = write_graph_module(flatten(Graph({"x": x}, {"y": y})).main, "main")
-    with pytest.raises(FileError, match=r"CONST '%\d+': it would take 64 MiB after 256 MiB"):
+    with pytest.raises(FileError, match=r"CONST '%\d+': it would take 64 MiB after 1,024 MiB"):
         read_graph_module(spirv, {})
 
 
@@ -117,10 +117,25 @@ def test_an_int48_input_of_rank_0_is_refused_for_a_vgf(tmp_path):
         save(Graph({"x": x}, {"y": x}), tmp_path / "net.vgf")
 
 
-def test_onnx_takes_no_transform_whose_matrices_would_be_huge(tmp_path):
-    x = floats(1, 1, 8192)
-    with pytest.raises(ConversionError, match="up to a length of 4096, and this one has 8192"):
-        model_of(Graph.of([x], tosa.RFFT2D.apply([x], {}))).save(tmp_path / "net.onnx")
+@pytest.mark.parametrize("shape", [(2, 1, 8192), (2, 4, 2048), (2, 8192, 4), (1, 2048, 1)])
+@pytest.mark.parametrize("kind", ["real", "forward", "inverse"])
+def test_a_long_transform_is_a_small_onnx_file(tmp_path, rng, shape, kind):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    a, b = rng.standard_normal((2, *shape), np.float32)
+    if kind == "real":
+        xs, want = [floats(*shape)], np.fft.rfft2(a)
+        ys = tosa.RFFT2D.apply(xs, {})
+    else:
+        xs = [floats(*shape), floats(*shape)]
+        want = np.fft.ifft2(a + 1j * b, norm="forward") if kind == "inverse" else np.fft.fft2(a + 1j * b)
+        ys = tosa.FFT2D.apply(xs, {"inverse": kind == "inverse"})
+    model, path = model_of(Graph.of(xs, ys)), tmp_path / "net.onnx"
+    model.save(path)
+    assert path.stat().st_size < 1 << 20
+    real, imaginary = onnxruntime.InferenceSession(path).run(
+        None, dict(zip(model.inputs, (a, b), strict=False))
+    )
+    np.testing.assert_allclose(real + 1j * imaginary, want, atol=1e-3)
 
 
 def shuffled():

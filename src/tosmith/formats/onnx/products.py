@@ -1,17 +1,14 @@
-"""Matrix products, and the Fourier transforms, which are written as such."""
+"""Matrix products."""
 
 import math
 
 import numpy as np
 
-from tosmith.errors import require
 from tosmith.formats.onnx.activations import with_constant
 from tosmith.formats.onnx.builder import Builder, fuses, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.formats.onnx.layouts import permuted, plain
 from tosmith.ir import Array, Node, Value, coming_from, tosa
-
-_LONGEST_TRANSFORM = 4096  # whose matrices take 128 MiB
 
 
 def _behind_reshapes(x: Value) -> Value:
@@ -85,37 +82,3 @@ def _matmul(b: Builder, node: Node) -> None:
         b.give(node.output, product, swapped, shape=permuted(node.output.shape, swapped))
     else:
         b.give(node.output, b.add("MatMul", *(b.read(x, plain(3), dtype) for x in node.inputs)), plain(3))
-
-
-@writes(tosa.FFT2D, tosa.RFFT2D)
-def _fourier(b: Builder, node: Node) -> None:
-    """Products with the transform's matrices, which every opset and runtime has."""
-    sign = 1 if node.attrs.get("inverse") else -1
-    dtype = working(node.input.dtype)
-
-    def waves(size: int, count: int) -> tuple[Tensor, Tensor]:
-        if (sign, size, count, dtype) not in b.waves:
-            steps = np.arange(size, dtype=np.uint16)  # products wrap at 2¹⁶, which `size` divides
-            turns, angles = np.outer(steps, steps[:count]) % size, sign * 2 * np.pi / size * steps
-            cosines, sines = (wave(angles).astype(dtype.numpy)[turns] for wave in (np.cos, np.sin))
-            b.waves[sign, size, count, dtype] = b.constant(cosines, dtype), b.constant(sines, dtype)
-        return b.waves[sign, size, count, dtype]
-
-    def times(x: tuple[Tensor, ...], y: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        real, imaginary = (b.add("MatMul", x[0], part) for part in y)
-        if len(x) == 1:
-            return real, imaginary
-        real = b.add("Sub", real, b.add("MatMul", x[1], y[1]))
-        return real, b.add("Add", imaginary, b.add("MatMul", x[1], y[0]))
-
-    _, height, width = node.input.shape
-    require(
-        max(height, width) <= _LONGEST_TRANSFORM,
-        f"a Fourier transform is written as matrices, up to a length of {_LONGEST_TRANSFORM}, and this one "
-        f"has {max(height, width)}\n  write .tosa or .vgf, or leave it out with --start-at or --end-at",
-    )
-    parts = times(tuple(b.read(x, plain(3)) for x in node.inputs), waves(width, node.output.shape[2]))
-    if height > 1:
-        parts = times(waves(height, height), parts)
-    for y, part in zip(node.outputs, parts, strict=True):
-        b.give(y, part, plain(3))

@@ -11,7 +11,16 @@ from tosmith.formats.model_file import Specs
 from tosmith.formats.names import is_writable
 
 # Importing a family registers its writers.
-from tosmith.formats.onnx import control, integers, movement, products, reductions, resizing, windows  # noqa: F401
+from tosmith.formats.onnx import (  # noqa: F401
+    control,
+    fourier,
+    integers,
+    movement,
+    products,
+    reductions,
+    resizing,
+    windows,
+)
 from tosmith.formats.onnx.builder import Builder, Held
 from tosmith.formats.onnx.draft import Draft, Tensor
 from tosmith.formats.onnx.layouts import plain
