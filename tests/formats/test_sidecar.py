@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.onnx_models import single
 from support.saving import save
 
 import tosmith
 from tosmith import formats
 from tosmith.errors import FileError
+from tosmith.formats import seeded
 from tosmith.ir import DType, Graph, Quantization, TensorSpec, TensorType, placeholder, tosa
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -124,3 +126,22 @@ def test_one_that_is_not_a_sidecar_is_refused(content, path, sidecar):
     sidecar.write_bytes(content)
     with pytest.raises(FileError, match=r"net\.tosa\.json' is (damaged|empty)"):
         tosmith.load(path)
+
+
+@pytest.mark.parametrize("suffix", [".tosa", ".vgf"])
+def test_the_mark_of_seeded_weights_lasts_until_other_weights_are_saved(tmp_path, suffix):
+    if suffix == ".vgf":
+        pytest.importorskip("vgfpy")
+    proto, _ = single("Neg", np.float32([1, 2]))
+    path, again = tmp_path / f"net{suffix}", tmp_path / "again.onnx"
+    proto.metadata_props.add(key="tosmith.weights", value="seeded")
+    tosmith.load(proto).save(path)
+    document = json.loads(Path(f"{path}.json").read_text())
+    assert (document["version"], document["tosmith.weights"]) == (1, "seeded")
+    assert seeded.NOTE in tosmith.load(path).notes
+    tosmith.load(path).save(again)
+    assert seeded.NOTE in tosmith.load(again).notes
+
+    del proto.metadata_props[:]
+    tosmith.load(proto).save(path)
+    assert seeded.NOTE not in tosmith.load(path).notes
