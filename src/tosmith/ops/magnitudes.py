@@ -3,9 +3,9 @@
 import numpy as np
 
 from tosmith.ir import Node, Value, tosa
+from tosmith.ir.families import CONVOLUTIONS
 
 _DEEPEST_LOOK = 6
-_CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D)
 
 
 def magnitude(x: Value, depth: int = _DEEPEST_LOOK) -> float:
@@ -21,7 +21,7 @@ def magnitude(x: Value, depth: int = _DEEPEST_LOOK) -> float:
 def _of_result(node: Node, operands: list[float]) -> float:
     op, attrs = node.op, node.attrs
     offsets = [abs(value) for name, value in attrs.items() if name.endswith("_zp")]
-    if op in _CONVOLUTIONS:
+    if op in CONVOLUTIONS:
         taps = node.inputs[1].size // node.output.shape[-1]
         return float((operands[0] + offsets[0]) * (operands[1] + offsets[1]) * taps + operands[2])
     if op is tosa.MATMUL:

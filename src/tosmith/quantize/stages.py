@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tosmith.ir import Graph, Layer, Node, Value, tosa
+from tosmith.ir.families import CONVOLUTIONS
 
-CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D)
 _CLAMPED = (*CONVOLUTIONS, tosa.MATMUL, tosa.ADD, tosa.SUB, tosa.MUL)
 _PICKING = (tosa.MAX_POOL2D, tosa.REDUCE_MAX, tosa.REDUCE_MIN)
 _LONGEST_CHAIN = 128

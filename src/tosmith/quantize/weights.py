@@ -6,8 +6,9 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.ir import Array, DType, Node, Value, constant, tosa
+from tosmith.ir.families import CONVOLUTIONS
 from tosmith.quantize.grids import FINEST_SCALE, Grid
-from tosmith.quantize.stages import CONVOLUTIONS, Stage
+from tosmith.quantize.stages import Stage
 
 _LARGEST_WEIGHT = 127
 # In steps of the accumulator, which must also hold the sum of products. Ethos-U stores 40 bits of bias.

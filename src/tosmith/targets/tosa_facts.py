@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from tosmith.ir import DType, Node, tosa
+from tosmith.ir.families import CONVOLUTIONS
 from tosmith.ir.verifier import requirements
 from tosmith.ops.magnitudes import magnitude
-
-_CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D)
 
 
 def node_facts(node: Node, readers: Sequence[Node | None]) -> dict[str, Any]:
@@ -20,7 +19,7 @@ def node_facts(node: Node, readers: Sequence[Node | None]) -> dict[str, Any]:
         "before": tuple(reader.op.name if reader else "" for reader in readers),
     }
     facts["at_edge"] = "" in facts["after"] + facts["before"]
-    if node.op in _CONVOLUTIONS:
+    if node.op in CONVOLUTIONS:
         facts |= _convolution(node)
     elif node.op in (tosa.AVG_POOL2D, tosa.MAX_POOL2D):
         facts |= _window(node, node.attrs["kernel"])

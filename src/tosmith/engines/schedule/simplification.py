@@ -12,6 +12,7 @@ from tosmith.engines.schedule.rescaling import rescale_in_steps, scaled
 from tosmith.engines.schedule.transposed import transposed_as_phases
 from tosmith.engines.schedule.trimming import drop_taps_on_padding
 from tosmith.ir import Array, Composite, DType, Graph, Node, Shape, Value, constant, tosa
+from tosmith.ir.families import FORWARD_CONVOLUTIONS
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.pooling import window_sizes
 from tosmith.ir.operators.resize import samples
@@ -24,7 +25,6 @@ NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu, ops.sof
 WIDEST_DEPTHWISE = 16
 _FEW_CHANNELS = 16
 _SHORTEST_ROW = 8
-_CONVOLUTIONS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D)
 
 
 def _centered(x: Value, zero_point: int) -> Value:
@@ -41,7 +41,7 @@ def _padded(x: Value, pad: Shape, fill: float) -> Value:
     return ops.pad(x, widths, fill)
 
 
-@rewrite(*_CONVOLUTIONS, tosa.MATMUL)
+@rewrite(*FORWARD_CONVOLUTIONS, tosa.MATMUL)
 def multiply_in_float32(node: Node) -> Value | None:
     """op(narrow floats) → cast(op(float32s))"""
     if not node.input.dtype.is_float or node.input.dtype is DType.FP32:
@@ -68,7 +68,7 @@ def _skips_padding(node: Node) -> bool:
     return node.op is tosa.DEPTHWISE_CONV2D and node.inputs[1].shape[1] <= WIDEST_DEPTHWISE
 
 
-@rewrite(*_CONVOLUTIONS)
+@rewrite(*FORWARD_CONVOLUTIONS)
 def pad_before_convolving(node: Node) -> Value | None:
     """conv(x, pad) → conv(pad(x, input_zp))"""
     pad = node.attrs["pad"]
@@ -79,7 +79,7 @@ def pad_before_convolving(node: Node) -> Value | None:
     )[0]
 
 
-@rewrite(*_CONVOLUTIONS)
+@rewrite(*FORWARD_CONVOLUTIONS)
 def remove_convolution_zero_points(node: Node) -> Value | None:
     """conv(x − a, w − b) + bias → conv(x, w − b) + (bias − a Σ(w − b)), for constant weights"""
     x, weight, bias = node.inputs
@@ -129,7 +129,7 @@ def _widening(dot_types: Collection[DType]) -> Rule:
     return widen_to_halves
 
 
-@rewrite(*_CONVOLUTIONS)
+@rewrite(*FORWARD_CONVOLUTIONS)
 def accumulate_in_int32(node: Node) -> Value | None:
     """conv(int16s) → cast(the same in 32 bits), where its weights cannot make a sum that needs 48"""
     x, weight, bias = node.inputs
