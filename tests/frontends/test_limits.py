@@ -40,15 +40,34 @@ def test_a_constant_cannot_double_without_end(tmp_path, small_allowance):
     y = net.constant([1.0, 2.0])
     for _ in range(27):
         y = net.op("CONCATENATION", y, y)
-    with pytest.raises(ConversionError, match=r"CONCATENATION 't19': .* 4 MiB after 3 MiB of others"):
+    with pytest.raises(ConversionError, match=r"CONCATENATION 't20': .* 8 MiB, .* ends at 4 MiB"):
         load(net, tmp_path, y)
 
 
-def test_many_fills_add_up(tmp_path, small_allowance):
+def test_many_fills_add_up(tmp_path, small_allowance, monkeypatch):
     net = Net()
-    fills = [net.op("FILL", [MEGABYTE], float(k), dtype=np.float32) for k in range(5)]
-    with pytest.raises(ConversionError, match=r"1 of 5 layers .*\n  FILL .* end at 4 MiB"):
+    fills = [net.op("FILL", [MEGABYTE], float(k), dtype=np.float32) for k in range(17)]
+    with pytest.raises(ConversionError, match=r"1 of 17 layers .*\n  FILL .* end at 16 MiB"):
         load(net, tmp_path, *fills)
+    monkeypatch.setenv("TOSMITH_LIMIT_FACTOR", "2")
+    assert len(load(net, tmp_path, *fills).outputs) == 17
+
+
+@pytest.mark.parametrize("text", ["0", "1.5", "much"])
+def test_the_factor_is_a_whole_number(tmp_path, monkeypatch, text):
+    monkeypatch.setenv("TOSMITH_LIMIT_FACTOR", text)
+    net = Net()
+    with pytest.raises(tosmith.InputError, match="TOSMITH_LIMIT_FACTOR must be a whole number"):
+        load(net, tmp_path, net.op("ABS", net.input("x", [1])))
+
+
+def test_constants_that_are_freed_count_only_as_work(small_allowance):
+    with limits.Allowance().in_force():
+        y = constant(np.ones(MEGABYTE, np.float32))
+        for _ in range(64):
+            y = -y
+        with pytest.raises(ConversionError, match=r"all constants computed .* end at 64 MiB"):
+            tosa.ABS(y)
 
 
 def test_stored_weights_pay_for_their_own_folding(tmp_path, small_allowance, rng):
@@ -78,7 +97,7 @@ def test_costly_work_on_constants_is_left_to_the_engine():
 
 
 @pytest.mark.parametrize(
-    ("count", "reason"), [(2**20, "the shape may have 65,536 numbers"), (100, "a tensor of rank 100")]
+    ("count", "reason"), [(2**20, "the shape has 1,048,576 numbers"), (100, "a tensor of rank 100")]
 )
 def test_a_shape_cannot_be_of_any_length(tmp_path, count, reason):
     net = Net()
@@ -114,6 +133,21 @@ def test_loops_nest_five_deep(tmp_path):
     assert len(str(caught.value)) < 1200
 
 
+def test_a_long_loop_whose_shapes_grow_is_refused_from_its_first_rounds(tmp_path):
+    net = Net()
+    test, body = net.subgraph(), net.subgraph()
+    k, _ = test.input("k", [], np.int32), test.input("y", [1])
+    test.returns(test.op("LESS", k, 5_000_000, dtype=bool))
+    k, y = body.input("k", [], np.int32), body.input("y", [1])
+    body.returns(body.op("ADD", k, 1), body.op("CONCATENATION", y, body.constant([1.0])))
+    outputs, nodes = [net.tensor(dtype=np.int32), net.tensor(dtype=np.float32)], ops.Budget()
+    graphs = {"cond_subgraph_index": test.index, "body_subgraph_index": body.index}
+    net.op("WHILE", 0, net.input("x", [1]), outputs=outputs, **graphs)
+    with pytest.raises(ConversionError, match=r"goes from .* the limit is 200,000"):
+        load(net, tmp_path, outputs[1])
+    assert nodes.spent() < 5_000
+
+
 def test_subgraphs_that_each_call_the_next_twice_are_refused_before_any_is_converted(tmp_path):
     graphs = [net := Net(), *(net.subgraph() for _ in range(30))]
     for graph in graphs:
@@ -132,7 +166,7 @@ def test_all_calls_together_have_a_limit(tmp_path, monkeypatch):
     test.returns(test.op("LESS", test.input("k", [], np.int32), 30, dtype=bool))
     body.returns(body.op("ADD", body.input("k", [], np.int32), 1))
     y = net.op("WHILE", 0, cond_subgraph_index=test.index, body_subgraph_index=body.index)
-    with pytest.raises(ConversionError, match="have more than 20 layers"):
+    with pytest.raises(ConversionError, match="layers or more, and the limit is 20;"):
         load(net, tmp_path, y)
 
 

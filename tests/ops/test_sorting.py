@@ -47,7 +47,7 @@ def test_graphs_and_their_tensors_stay_small(count, k, nodes):
 
 
 @pytest.mark.parametrize(
-    ("count", "k", "reason"), [(3, 4, "k must be from 0 to 3"), (2**23, 2, "sorts at most")]
+    ("count", "k", "reason"), [(3, 4, "k must be from 0 to 3"), (2**23, 2, "it sorts 8,388,608 elements")]
 )
 def test_refusals(count, k, reason):
     with pytest.raises(ConversionError, match=reason):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tosmith.errors import Caution, ConversionError, require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
-from tosmith.ir import Array, Value
+from tosmith.ir import Array, Value, check_count
 from tosmith.ops import evaluated
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def static(value: Value, what: str) -> Array:
 
 def static_ints(value: Value, what: str) -> list[int]:
     require(value.dtype.is_integer, f"{what} must be integers, and is {value.type}")
-    require(value.size <= _MOST_INTS, f"{what} may have {_MOST_INTS:,} numbers, and is {value.type}")
+    check_count(f"{what} has {value.size:,} numbers", value.size, _MOST_INTS)
     return [int(item) for item in static(value, what).flat]
 
 
@@ -85,7 +85,7 @@ class Context:
             len(arguments) == len(graph.inputs), f"it passes {len(arguments)} values for {len(graph.inputs)}"
         )
         given = {**(captured or {}), **dict(zip(graph.inputs, arguments, strict=True))}
-        return self.scope.call(graph, given)
+        return self.scope.call(self.node, graph, given)
 
     def read_state(self, name: str, initial: Array) -> Value:
         """State that lasts between runs. The first mention of a name sets its initial value."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from tosmith.errors import ConversionError
 from tosmith.frontends.registry import Converter
-from tosmith.frontends.source import SourceNode
+from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Value
 
 # What operands and attributes of the wrong length, type or range raise inside a converter.
@@ -29,8 +29,8 @@ _MOST_SHOWN = 8
 def refusal(converter: Converter, node: SourceNode, inputs: Sequence[Any]) -> ConversionError:
     if cause := next(_wrong_kinds(converter, node, inputs), None):
         return ConversionError(cause)
-    parts = [f"inputs {', '.join(map(_shown, inputs[:_MOST_SHOWN])) or 'none'}"]
-    parts += [f"{name} {_shown(value)}" for name, value in list(node.attrs.items())[:_MOST_SHOWN]]
+    parts = [f"inputs {', '.join(map(shown, inputs[:_MOST_SHOWN])) or 'none'}"]
+    parts += [f"{name} {shown(value)}" for name, value in list(node.attrs.items())[:_MOST_SHOWN]]
     return ConversionError(f"its inputs or attributes are malformed: {'; '.join(parts)}")
 
 
@@ -50,10 +50,10 @@ def _wrong_kinds(converter: Converter, node: SourceNode, inputs: Sequence[Any]) 
             if x is None and annotation == "Value":
                 yield f"it lacks input {k}"
             elif x is not None and annotation.removesuffix(" | None") == "Value":
-                yield f"input {k} must be a plain tensor, and is {_shown(x)}"
+                yield f"input {k} must be a plain tensor, and is {shown(x)}"
     for name, parameter in converter.keywords.items():
         if name in node.attrs and (wanted := _unmet(_annotation(parameter), node.attrs[name])):
-            yield f"its attribute {name!r} must be {wanted}, and is {_shown(node.attrs[name])}"
+            yield f"its attribute {name!r} must be {wanted}, and is {shown(node.attrs[name])}"
 
 
 def _annotation(parameter: inspect.Parameter) -> str:
@@ -73,17 +73,19 @@ def _unmet(annotation: str, value: Any) -> str | None:
     return None
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, Value):
         is_short = value.data is not None and 0 < value.size <= _MOST_SHOWN
         return f"{value.type} = {np.ravel(np.asarray(value.data)).tolist()}" if is_short else str(value.type)
     if isinstance(value, list | tuple):
         more = ["…"] * (len(value) > _MOST_SHOWN)
-        return f"[{', '.join([*map(_shown, value[:_MOST_SHOWN]), *more])}]"
+        return f"[{', '.join([*map(shown, value[:_MOST_SHOWN]), *more])}]"
     if isinstance(value, str | Real):
         return reprlib.repr(value)
     if isinstance(value, bytes):
         return f"{len(value)} bytes"
     if isinstance(value, np.ndarray):
         return "a tensor"
+    if isinstance(value, SourceGraph):
+        return "a graph"
     return "absent" if value is None else f"of the kind {type(value).__name__}"

@@ -17,9 +17,11 @@ from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import (
     Array,
     Graph,
+    Level,
     Origin,
     Value,
     Variable,
+    check_count,
     coming_from,
     constant,
     current_origin,
@@ -30,8 +32,13 @@ from tosmith.ir.limits import Allowance, allowance_in_force
 FindConverter = Callable[[SourceNode, SourceGraph], Converter]
 
 DEEPEST_CALL = 32
+TOO_DEEP = f"nest more than {DEEPEST_CALL} deep; export the model with some of them inlined"
 # Subgraphs that each call the next twice describe billions of layers in a few bytes.
 MOST_CALLED_LAYERS = 250_000
+# Loops that nest deeper than TOSA's must be unrolled, and each level multiplies the attempts at that.
+_DEEPEST_LOOP = Level.NESTING - 1
+_MOST_DEEP_LAYERS = 5_000
+_LOOPS = frozenset({"Loop", "Scan", "StatelessWhile", "While", "WHILE"})
 
 
 @dataclass
@@ -45,6 +52,15 @@ class Run:
     variables: dict[str, Variable] = field(default_factory=dict)
     allowance: Allowance = field(default_factory=lambda: allowance_in_force() or Allowance())
     called_layers: int = 0
+    deep_layers: int = 0
+
+    def count_call(self, layers: int, loops: int) -> None:
+        self.called_layers += layers
+        check_called_layers(self.called_layers)
+        if loops > _DEEPEST_LOOP:
+            self.deep_layers += layers
+            what = f"loops nested over {_DEEPEST_LOOP} deep unroll to {self.deep_layers:,} layers or more"
+            check_count(what, self.deep_layers, _MOST_DEEP_LAYERS)
 
     def read_state(self, name: str, initial: Array) -> Value:
         if name not in self.variables:
@@ -66,6 +82,7 @@ class Scope:
     graph: SourceGraph
     values: dict[str, Any]
     depth: int = 0
+    loops: int = 0  # how many are around it
 
     def lookup(self, name: str) -> Any:
         if name not in self.values:
@@ -97,12 +114,12 @@ class Scope:
                 require(k < len(results) and results[k] is not None, f"its output {k} is not supported")
                 self.values[name] = results[k]
 
-    def call(self, graph: SourceGraph, given: dict[str, Any]) -> list[Any]:
-        require(self.depth < DEEPEST_CALL, f"subgraphs and functions nest more than {DEEPEST_CALL} deep")
-        self.run.called_layers += len(graph.nodes) or 1
-        check_called_layers(self.run.called_layers)
-        inner = Scope(self.run, graph, given, self.depth + 1)
-        for node in needed_nodes(graph, given, graph.outputs):
+    def call(self, caller: SourceNode, graph: SourceGraph, given: dict[str, Any]) -> list[Any]:
+        require(self.depth < DEEPEST_CALL, f"subgraphs and functions {TOO_DEEP}")
+        inner = Scope(self.run, graph, given, self.depth + 1, self.loops + (caller.op in _LOOPS))
+        nodes = needed_nodes(graph, given, graph.outputs)
+        self.run.count_call(len(nodes) or 1, inner.loops)
+        for node in nodes:
             try:
                 inner.convert(node)
             except ConversionError as error:
@@ -137,15 +154,13 @@ class Scope:
         if names := [repr(name) for name, value in self.run.inputs.items() if value in read]:
             return f"{error.what} comes from input {' and '.join(names)}, and must be a constant"
         if all(x.node or x.data is not None for x in read):
-            return f"{error.what} must be a constant, and takes too much work to compute while converting"
+            return f"{error.what} must be a constant, and takes too much work to compute; store its value"
         return str(error)
 
 
 def check_called_layers(count: int) -> None:
-    require(
-        count <= MOST_CALLED_LAYERS,
-        f"with every call written out, subgraphs and functions have more than {MOST_CALLED_LAYERS:,} layers",
-    )
+    what = f"with every call written out, subgraphs and functions have {count:,} layers or more"
+    check_count(what, count, MOST_CALLED_LAYERS)
 
 
 def _bytes_in_memory(array: Array) -> int:

@@ -108,7 +108,10 @@ class Op:
     def apply(self, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> tuple[Value, ...]:
         node = self.node(inputs, attrs)
         folded = self._fold(node)
-        return node.outputs if folded is None else folded
+        if folded is None:
+            return node.outputs
+        node.outputs = ()  # they point back at it, which would keep its inputs in memory
+        return folded
 
     def node(self, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> Node:
         """A checked node, never folded."""
@@ -162,10 +165,13 @@ class Op:
             return None
         if self.effort and self.effort(node) > _MOST_EFFORT:
             return None
-        if not self.relabels and (allowance := allowance_in_force()):
+        if allowance := None if self.relabels else allowance_in_force():
             allowance.spend(f"{self.name} of constants", sum(y.type.nbytes for y in node.outputs))
         try:
             results = self.run(node, arrays)
         except ExecutionError as error:
             raise ConversionError(f"{self.name} of constants: {error}") from None
+        if allowance:
+            for result in results:
+                allowance.refund_when_freed(result)
         return tuple(constant(result, y.dtype) for result, y in zip(results, node.outputs, strict=True))

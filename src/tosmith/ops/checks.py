@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from tosmith.errors import require
-from tosmith.ir import Value
+from tosmith.ir import Value, check_count
 
 __all__ = ["check_choice", "check_float", "check_parts"]
 
-MOST_PARTS = 20_000
+_MOST_PARTS = 20_000
 
 
 def check_choice(what: str, choice: str, choices: Collection[str]) -> None:
@@ -18,9 +18,6 @@ def check_float(x: Value) -> None:
     require(x.dtype.is_float, f"the input must be a float, and is {x.type}")
 
 
-def check_parts(count: int, parts: str) -> None:
+def check_parts(count: int, parts: str, most: int = _MOST_PARTS) -> None:
     """Call this before making nodes in a number that a file only declares."""
-    require(
-        count <= MOST_PARTS,
-        f"each of its {count:,} {parts} takes nodes of its own, and the limit is {MOST_PARTS:,}",
-    )
+    check_count(f"each of its {count:,} {parts} takes nodes of its own", count, most)

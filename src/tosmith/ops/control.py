@@ -4,16 +4,15 @@ A function may read any value from around it: TOSA's graphs are closed, so such 
 It may be called more than once, and must have no other effect than its results.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from tosmith.errors import ConversionError, require
-from tosmith.ir import DType, Graph, Level, Node, Value, placeholder, tosa
+from tosmith.ir import DType, Graph, Level, Node, Value, check_count, placeholder, tosa
 
 __all__ = [
-    "MOST_UNROLLED_NODES",
     "UNROLLED_NODES",
     "Block",
     "Budget",
@@ -28,7 +27,8 @@ Block: TypeAlias = Callable[[list[Value]], Sequence[Value]]
 # A loop of a known length is unrolled while that takes no more nodes than this.
 UNROLLED_NODES = 2_000
 # The same, for a loop that cannot be a WHILE_LOOP, as when its shapes depend on its counter.
-MOST_UNROLLED_NODES = 200_000
+_MOST_UNROLLED_NODES = 200_000
+_TELLING_ROUNDS = 3
 
 
 class EndlessLoop(ConversionError):
@@ -38,11 +38,32 @@ class EndlessLoop(ConversionError):
 class Budget:
     """Counts the nodes made since it was, folded ones too. Asking counts as one, so every loop ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, rounds: int = 0) -> None:
+        """The loop runs at least `rounds` times, which tells early that it is too long to unroll."""
         self._start = next(Node.serials)
+        self._rounds = rounds
+        self._marks: list[int] = []
+        self._cheapest = _MOST_UNROLLED_NODES
 
     def spent(self) -> int:
         return next(Node.serials) - self._start
+
+    def begin_round(self, obstacle: object) -> None:
+        """Once there is an `obstacle` to a WHILE_LOOP, this refuses what would take too many nodes."""
+        marks = self._marks
+        marks.append(self.spent())
+        if len(marks) > 1:
+            self._cheapest = min(self._cheapest, marks[-1] - marks[-2])
+        if obstacle:
+            # The first rounds may do more than the others.
+            left = max(self._rounds - len(marks), 0) if len(marks) > _TELLING_ROUNDS else 0
+            check_unrolled(marks[-1] + left * self._cheapest, obstacle)
+
+
+def check_unrolled(nodes: int, obstacle: object = None) -> None:
+    """`obstacle` is why the loop cannot be a WHILE_LOOP."""
+    what = f"unrolled, the loop takes {nodes:,} nodes or more"
+    check_count(f"as a loop: {obstacle}; {what}" if obstacle else what, nodes, _MOST_UNROLLED_NODES)
 
 
 class _Trace:
@@ -120,26 +141,27 @@ def cond(predicate: Value, then_fn: Block, else_fn: Block, operands: Sequence[Va
     return results
 
 
-def while_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[Value]:
+def while_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value], rounds: int = 0) -> list[Value]:
     """`while cond_fn(state)[0]: state = body_fn(state)`, unrolled if it is short and its length is known."""
-    current, budget = list(state), Budget()
+    current, budget = list(state), Budget(rounds)
     obstacle: ConversionError | None = None
     while (going := _predicate(cond_fn(current)).data) is not None:
         if not going.item():
             return current
         if obstacle is None and budget.spent() > UNROLLED_NODES:
             try:
-                return rolled_loop(cond_fn, body_fn, state)
+                return rolled_loop(cond_fn, body_fn, state, _changed(state, current))
             except EndlessLoop:
                 raise
             except ConversionError as error:
                 obstacle = error
-        require(
-            budget.spent() <= MOST_UNROLLED_NODES,
-            f"unrolled, the loop takes more than {MOST_UNROLLED_NODES:,} nodes, and as a loop: {obstacle}",
-        )
+        budget.begin_round(obstacle)
         current = _carried(body_fn(current), len(state))
     return rolled_loop(cond_fn, body_fn, state)
+
+
+def _changed(before: Sequence[Value], after: Sequence[Value]) -> list[int]:
+    return [k for k, (a, b) in enumerate(zip(before, after, strict=True)) if not _same(a, b)]
 
 
 def _carried(results: Sequence[Value], count: int) -> list[Value]:
@@ -147,10 +169,12 @@ def _carried(results: Sequence[Value], count: int) -> list[Value]:
     return list(results)
 
 
-def rolled_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[Value]:
+def rolled_loop(
+    cond_fn: Block, body_fn: Block, state: Sequence[Value], varying: Container[int] = ()
+) -> list[Value]:
     """The same as `while_loop`, always as one WHILE_LOOP. What the body does not change stays outside it."""
-    # Each value is taken for unchanging until a pass through the body shows otherwise.
-    arguments = [x if x.data is not None else placeholder(x.type) for x in state]
+    # Each value that is not `varying` is taken for unchanging until a pass through the body shows otherwise.
+    arguments = [placeholder(x.type) if x.data is None or k in varying else x for k, x in enumerate(state)]
     while True:
         body = _Trace(body_fn, arguments)
         for before, after in zip(state, _carried(body.results, len(state)), strict=True):
@@ -159,7 +183,7 @@ def rolled_loop(cond_fn: Block, body_fn: Block, state: Sequence[Value]) -> list[
                 f"a value that the loop carries goes from {before.type} to {after.type}, "
                 "and TOSA's types and shapes are static",
             )
-        changing = [k for k, x in enumerate(arguments) if not _same(x, body.results[k])]
+        changing = _changed(arguments, body.results)
         if all(arguments[k].data is None for k in changing):
             break
         for k in changing:

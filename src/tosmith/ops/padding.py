@@ -24,10 +24,13 @@ def pad_with(x: Value, widths: Sequence[tuple[int, int]], mode: str) -> Value:
         size, before, after = x.shape[axis], max(pair[0], 0), max(pair[1], 0)
         if before or after:
             require(size, f"axis {axis} has no elements to pad with")
-            reserve(f"the indices for the pads {list(pair)}", 8 * (before + size + after))
-            sources = np.pad(np.arange(size, dtype=np.int32), (before, after), cast(Any, mode))
-            runs = (sources[:before], sources[before : before + size], sources[before + size :])
-            x = concat([_picked(x, axis, run) for run in runs if run.size], axis)
+            reserve(f"the indices for the pads {list(pair)}", 8 * (before + after))
+            reach = max(before, after) + 1  # the middle of a long axis is never read
+            ends = np.r_[:reach, size - reach : size] if 2 * reach < size else np.arange(size)
+            sources = np.pad(ends.astype(np.int32), (before, after), cast(Any, mode))
+            head = [_picked(x, axis, sources[:before])] if before else []
+            tail = [_picked(x, axis, sources[-after:])] if after else []
+            x = concat([*head, x, *tail], axis)
     return x
 
 

@@ -12,6 +12,8 @@ from tosmith.errors import ConversionError
 from tosmith.ir import Array, Level, reserve
 from tosmith.ir.operators.resize import Samples, samples
 
+_TAPS_AT_ONCE = 1 << 16  # each takes several temporaries of float64
+
 COORDINATES = (
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
     "tf_half_pixel_for_nn", "tf_crop_and_resize",
@@ -91,7 +93,17 @@ class Sampling:
         """The indices and weights of the linear filter, or of Keys's cubic one, as [count, taps]."""
         at, shrink = self.positions()[:, None], min(self.scale, 1) if antialias else 1
         radius = math.ceil((1 if cubic_a is None else 2) / shrink)
-        reserve(f"{self.count} filters of {2 * radius} taps", 128 * radius * self.count)
+        shape, run = (self.count, 2 * radius), max(_TAPS_AT_ONCE // (2 * radius), 1)
+        reserve(f"{self.count} filters of {2 * radius} taps", (12 * self.count + 64) * 2 * radius)
+        indices, weights = np.empty(shape, np.int32), np.empty(shape)
+        for start in range(0, self.count, run):
+            rows = slice(start, start + run)
+            indices[rows], weights[rows] = self._filters(at[rows], radius, shrink, cubic_a, exclude_outside)
+        return indices, weights
+
+    def _filters(
+        self, at: Array, radius: int, shrink: float, cubic_a: float | None, exclude_outside: bool
+    ) -> tuple[Array, Array]:
         indices = np.floor(at) + np.arange(1 - radius, radius + 1)
         d = np.abs(indices - at) * shrink
         if cubic_a is None:
@@ -102,7 +114,7 @@ class Sampling:
         clamped = np.clip(indices, 0, self.size - 1)
         weights = np.where(clamped == indices, weights, 0) if exclude_outside else weights
         totals = weights.sum(1, keepdims=True)
-        return clamped.astype(np.int64), weights / np.where(totals == 0, 1, totals)
+        return clamped, weights / np.where(totals == 0, 1, totals)
 
     def linear_grid(self) -> Grid | None:
         wanted, step = self.positions(), self._step()

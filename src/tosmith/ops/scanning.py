@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tosmith.errors import ConversionError, require
 from tosmith.ir import DType, TensorType, Value, constant, placeholder, tosa
-from tosmith.ops.control import MOST_UNROLLED_NODES, UNROLLED_NODES, Budget, rolled_loop
+from tosmith.ops.control import UNROLLED_NODES, Budget, check_unrolled, rolled_loop
 from tosmith.ops.elementwise import cast, less, minimum
 from tosmith.ops.shaping import full, narrow, reshape, stack
 
@@ -40,21 +40,18 @@ def scan(step: Step, state: Sequence[Value], sequences: Sequence[Value], length:
 
     budget = Budget()
     current, first = at(constant(0, DType.INT32), list(state))
-    obstacle = ""
+    obstacle = None
     if length > 1 and budget.spent() * length > UNROLLED_NODES:
         try:
             return _rolled(at, list(state), [y.type for y in first], length)
         except ConversionError as error:
-            obstacle = f", and as a loop: {error}"
+            obstacle = error
     steps, budget = [first], Budget()
     for index in range(1, length):
         current, rows = at(constant(index, DType.INT32), current)
         _check_rows(rows, [y.type for y in first])
         steps.append(rows)
-        require(
-            budget.spent() * (length - 1) <= MOST_UNROLLED_NODES * index,
-            f"unrolled, its {length} steps take more than {MOST_UNROLLED_NODES:,} nodes{obstacle}",
-        )
+        check_unrolled(budget.spent() * (length - 1) // index, obstacle)
     return current, [stack(column, 0) for column in zip(*steps, strict=True)]
 
 
@@ -106,6 +103,6 @@ def _collect(
 
     stores = [_as_rows(full((room, *type.shape), 0, type.dtype), room) for type in types]
     initial = [constant(0, DType.INT32), *state, *stores]
-    _, *final = rolled_loop(lambda carried: [less(carried[0], count)], body, initial)
+    _, *final = rolled_loop(lambda carried: [less(carried[0], count)], body, initial, varying=[0])
     outputs = zip(final[len(state) :], types, strict=True)
     return final[: len(state)], [cast(reshape(y, (room, *type.shape)), type.dtype) for y, type in outputs]

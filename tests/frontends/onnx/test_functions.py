@@ -64,7 +64,7 @@ DOUBLING = [f"F{k} (x) => (y) {{ t = my.F{k + 1}(x)  y = my.F{k + 1}(t) }}" for 
         ("my.F<k = 1>(x)", ["F (x) => (y) { y = Neg(x) }"], "no attribute 'k'"),
         ("my.F(x, x)", ["F (x) => (y) { y = Neg(x) }"], "takes at most 1"),
         ("my.F(x)", ["F (x) => (y) { y = NonZero(x) }"], "inside it, NonZero 'y'"),
-        ("my.F0(x)", DOUBLING, "more than 250,000 layers"),
+        ("my.F0(x)", DOUBLING, "layers or more, and the limit is 250,000"),
         ("CenterCropPad<k = 1>(x, x)", [], "attribute 'k' is not supported"),
         ("CenterCropPad(x)", [], r"lacks input 1 \(shape\)"),
     ],

@@ -5,6 +5,7 @@ import pytest
 from support.tensorflow_models import assert_matches_tensorflow, graph_def, tf
 
 import tosmith
+from tosmith import ops
 from tosmith.errors import ConversionError
 
 pytestmark = pytest.mark.frameworks
@@ -92,6 +93,20 @@ def growing(x, n):
 @pytest.mark.parametrize("length", [3, 600])
 def test_an_array_grows_to_a_known_length(length):
     assert_matches_tensorflow(lambda x: growing(x, length), floats(2))
+
+
+def test_a_long_loop_whose_shapes_grow_is_refused_from_its_first_rounds():
+    def function(x):
+        def step(i, y):
+            return i + 1, tf.concat([y, x], 0)
+
+        shapes = tf.TensorShape([]), tf.TensorShape([None])
+        return tf.while_loop(lambda i, _: i < 5_000_000, step, (0, x), shapes)[1]
+
+    graph, nodes = graph_def(function, floats(1)), ops.Budget()
+    with pytest.raises(ConversionError, match=r"goes from .* the limit is 200,000"):
+        tosmith.load(graph)
+    assert nodes.spent() < 5_000
 
 
 def test_an_array_whose_length_the_data_decides_is_refused():

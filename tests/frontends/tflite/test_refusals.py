@@ -41,7 +41,7 @@ CASES = [
     ("SLICE", [X, np.int32([0] * 4), [1, -1, 4, 2]], {"fed": (0, 1)}, "where a size is -1, comes from input"),
     ("SEGMENT_SUM", [X, np.int32([0])], {"fed": (0, 1)}, "sets the output's size, comes from input"),
     ("STABLEHLO_ABS", [X], {}, "LiteRT has no kernel"),
-    ("RANGE", [0, 2**31 - 1, 1], {"fed": ()}, "a range may have"),
+    ("RANGE", [0, 2**31 - 1, 1], {"fed": ()}, "the range has 2,147,483,647 elements"),
     ("RANGE", [0, 9, 0.5], {"fed": ()}, "of one type, and are int32, int32 and float32"),
     ("CONCATENATION", [X, None, X], {}, "lacks input 1"),
     ("CONV_2D", [X, np.ones((3, 1, 1, 1), np.float32)], STRIDES, "3 filters do not divide among 2 groups"),

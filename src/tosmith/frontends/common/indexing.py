@@ -73,6 +73,12 @@ def sparse_to_dense(
     return ops.scatter_nd(dense, coordinates, ops.broadcast_to(values, coordinates.shape[:1]))
 
 
+def segment_count(ids: Value) -> int:
+    numbers = static(ids, "the list of segment ids, which sets the output's size,")
+    require(ids.dtype.is_integer, f"the segment ids must be integers, and are {ids.type}")
+    return int(numbers.max()) + 1 if numbers.size else 0
+
+
 def segments(x: Value, ids: Value, count: int, reduction: str) -> Value:
     """What has a negative id goes to a spare segment. An empty one holds a finite neutral element."""
     require(x.shape[: ids.rank] == ids.shape, f"the segment ids {ids.type} do not fit {x.type}")

@@ -6,11 +6,12 @@ from typing import Any
 
 from tosmith import ops
 from tosmith.errors import ConversionError, require
+from tosmith.frontends.common import counting
 from tosmith.frontends.context import Context, static_number
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.source import SourceGraph
-from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ir import DType, Value, check_count, constant, tosa
 from tosmith.ir.operators.control import MOST_ITERATIONS
 
 # Counting a loop's iterations means folding its condition once for each.
@@ -65,6 +66,15 @@ class _Body:
                 return sorted(found)
             found += more
 
+    def least_iterations(self, limit: int | None, initial: Sequence[Any]) -> int:
+        """Without running through them. The trip count itself may be only a bound."""
+        if limit and self.deciding() == [1]:
+            return self.iterations(limit, initial) or 0
+        known = {name: counting.fixed(x) for name, x in self.context.captured().items()}
+        carried = [counting.Counter(0, 1), *counting.counters(self.graph, initial, skipped=1)]
+        rounds = counting.rounds_while(self.graph, known | dict(zip(self.graph.inputs, carried, strict=True)))
+        return min(rounds, rounds if limit is None else limit) if initial[0].data else 0
+
     def iterations(self, limit: int | None, initial: Sequence[Any]) -> int | None:
         """How often the loop runs, or None if the data decides. Only the condition's share is converted."""
         deciding = self.deciding()
@@ -79,10 +89,9 @@ class _Body:
             if count and deciding == [1]:  # true gave true, and always will
                 require(limit is not None, "the loop never ends: its condition is always true")
                 return limit
-            require(
-                budget.spent() <= _MOST_COUNTED_NODES,
-                f"its outputs need the number of iterations, and it has not ended after {count:,}",
-            )
+            spent = budget.spent()
+            what = f"its outputs need the number of iterations, and the first {count:,} take {spent:,} nodes"
+            check_count(what, spent, _MOST_COUNTED_NODES)
             for k, value in zip(places, part(constant(count), carried), strict=True):
                 carried[k] = value
             count += 1
@@ -118,14 +127,14 @@ def loop(
         count = max(int(static_number(trips, "the trip count")), 0)
         limit, trips = (count, constant(count, DType.INT32)) if count < DType.INT32.highest else (None, None)
 
-    if limit and limit > MOST_ITERATIONS and step.deciding() == [1]:  # else the count may be only a bound
-        require(
-            step.iterations(limit, initial) != limit,
-            f"it runs {limit:,} times, and the limit is {MOST_ITERATIONS:,}",
-        )
+    rounds = 0 if trips and limit is None else step.least_iterations(limit, initial)
+    require(
+        rounds <= MOST_ITERATIONS or rounds != limit,
+        f"it runs {rounds:,} times, and the limit is {MOST_ITERATIONS:,}; split it into two nested loops",
+    )
     only_tensors = all(isinstance(x, Value) for x in state)
     if only_tensors and not collected:
-        return _while(step, trips, initial)
+        return _while(step, trips, initial, rounds)
     iterations = None if trips and limit is None else step.iterations(limit, initial)
     if iterations is None:
         raise ConversionError(
@@ -137,7 +146,7 @@ def loop(
     return [*final[1:], *(by_place.get(k) for k in range(len(state), len(body.outputs) - 1))]
 
 
-def _while(step: _Body, trips: Value | None, initial: list[Value]) -> list[Value]:
+def _while(step: _Body, trips: Value | None, initial: list[Value], rounds: int) -> list[Value]:
     def going(carried: list[Value]) -> list[Value]:
         if trips is None:
             return [carried[1]]
@@ -146,7 +155,8 @@ def _while(step: _Body, trips: Value | None, initial: list[Value]) -> list[Value
     def advance(carried: list[Value]) -> list[Value]:
         return [carried[0] + 1, *_tensors(step(carried[0], carried[1:]), "its body")]
 
-    return ops.while_loop(going, advance, [constant(0, trips.dtype if trips else DType.INT32), *initial])[2:]
+    counter = constant(0, trips.dtype if trips else DType.INT32)
+    return ops.while_loop(going, advance, [counter, *initial], rounds)[2:]
 
 
 def _scanned(step: _Body, initial: list[Value], iterations: int) -> tuple[list[Value], list[Value]]:
@@ -159,19 +169,13 @@ def _scanned(step: _Body, initial: list[Value], iterations: int) -> tuple[list[V
 
 def _unrolled(step: _Body, carried: list[Any], iterations: int) -> tuple[list[Any], list[Value]]:
     """A loop that carries sequences cannot be a WHILE_LOOP."""
-    rows, budget = [], ops.Budget()
-    require(
-        iterations <= _LONGEST_SEQUENCE_LOOP,
-        f"it carries a sequence through {iterations:,} steps, and the limit is {_LONGEST_SEQUENCE_LOOP:,}",
-    )
+    rows, budget = [], ops.Budget(iterations)
+    check_count(f"it carries a sequence through {iterations:,} steps", iterations, _LONGEST_SEQUENCE_LOOP)
     require(
         iterations or len(step.graph.outputs) == len(carried), "it never runs, so its outputs have no shape"
     )
     for index in range(iterations):
-        require(
-            budget.spent() <= ops.MOST_UNROLLED_NODES,
-            f"it carries a sequence, and unrolled it takes more than {ops.MOST_UNROLLED_NODES:,} nodes",
-        )
+        budget.begin_round("it cannot carry a sequence")
         results = step(constant(index), carried)
         carried = results[: len(carried)]
         rows.append(_tensors(results[len(carried) :], "its scan outputs"))

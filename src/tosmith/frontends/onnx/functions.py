@@ -12,7 +12,7 @@ from tosmith.frontends.onnx.reader import operator_name, read_function
 from tosmith.frontends.onnx.registry import REGISTRY
 from tosmith.frontends.onnx.schemas import schema_of
 from tosmith.frontends.registry import Converter
-from tosmith.frontends.scope import DEEPEST_CALL, check_called_layers
+from tosmith.frontends.scope import DEEPEST_CALL, TOO_DEEP, check_called_layers
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.ir import Value
 
@@ -119,7 +119,7 @@ def _expanded_size(path: list[str], functions: Mapping[str, FunctionProto], size
     name = path[-1]
     if name in path[:-1]:
         raise ConversionError(f"function {name!r} calls itself: {' → '.join(path[path.index(name) :])}")
-    require(len(path) <= DEEPEST_CALL, f"functions nest more than {DEEPEST_CALL} deep")
+    require(len(path) <= DEEPEST_CALL, f"functions {TOO_DEEP}")
     if name not in sizes:
         calls = _operators(functions[name].node)
         sizes[name] = sum(

@@ -27,7 +27,7 @@ from tosmith.files import read_bytes
 from tosmith.frontends.onnx.external import located
 from tosmith.frontends.onnx.storage import Storage
 from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, as_int8, declared, text
-from tosmith.frontends.scope import DEEPEST_CALL
+from tosmith.frontends.scope import DEEPEST_CALL, TOO_DEEP
 from tosmith.frontends.source import SourceGraph, SourceNode
 
 # What other files are mistaken for ONNX, by the bytes at an offset.
@@ -95,7 +95,7 @@ def parse(path: Path) -> ModelProto:
         model.ParseFromString(data)
     except DecodeError as error:
         if "depth" in str(error).lower():
-            raise FileError(f"the subgraphs of '{path}' nest more than {DEEPEST_CALL} deep") from None
+            raise FileError(f"the subgraphs of '{path}' {TOO_DEEP}") from None
         raise FileError(f"'{path}' is truncated or is not an ONNX model: it does not parse") from None
     return model
 
@@ -179,9 +179,6 @@ class _Reader:
         if isinstance(value, TensorProto | SparseTensorProto):
             return self.storage.array(value)
         if isinstance(value, GraphProto):
-            require(
-                self.depth < DEEPEST_CALL,
-                f"the subgraphs of {self.storage.label} nest more than {DEEPEST_CALL} deep",
-            )
+            require(self.depth < DEEPEST_CALL, f"the subgraphs of {self.storage.label} {TOO_DEEP}")
             return replace(self, depth=self.depth + 1).graph(value)
         return declared(value) if isinstance(value, TypeProto) else value

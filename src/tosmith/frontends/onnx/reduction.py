@@ -75,9 +75,8 @@ def l1_norm(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceL2")
 def l2_norm(x: Value, axes: Axes) -> Value:
-    return ops.square_root(
-        sum_of_squares(ops.as_real(x), axes), exact=x.dtype.is_integer
-    )  # integers truncate it
+    squares = sum_of_squares(ops.as_real(x), axes)
+    return ops.square_root(squares, exact=x.dtype.is_integer)  # integers truncate it
 
 
 @_reduces("ReduceLogSum")

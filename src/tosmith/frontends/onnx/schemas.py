@@ -1,13 +1,13 @@
 """What ONNX's own definition of an operator says of a layer."""
 
 import functools
-import reprlib
 from typing import Any
 
 import numpy as np
 from onnx import defs
 
 from tosmith.errors import ConversionError, require
+from tosmith.frontends.malformed import shown
 from tosmith.frontends.source import SourceGraph, SourceNode
 
 OLDEST_OPSET = 7
@@ -24,8 +24,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
 # ONNX defines only 0 and 1 for these, and runtimes read other numbers in different ways.
 _FLAGS = frozenset({
     "align_corners", "allowzero", "antialias", "ceil_mode", "exclude_outside", "exclusive", "input_forget",
-    "keepdims", "largest", "new_axis", "noop_with_empty_axes", "periodic", "reverse", "select_last_index",
-    "sorted", "training_mode",
+    "keepdims", "largest", "new_axis", "noop_with_empty_axes", "periodic", "reverse", "training_mode",
 })  # fmt: skip
 
 
@@ -64,20 +63,6 @@ def check_attributes(node: SourceNode) -> None:
         items = value if isinstance(value, tuple) else [value]
         if kind.endswith("S") != isinstance(value, tuple) or not all(isinstance(x, type) for x in items):
             wanted = f"a list of {word}s" if kind.endswith("S") else f"one {word}"
-            raise ConversionError(f"its attribute {name!r} must be {wanted}, and is {_shown(value)}")
+            raise ConversionError(f"its attribute {name!r} must be {wanted}, and is {shown(value)}")
         if name in _FLAGS:
             require(value in (0, 1), f"its attribute {name!r} must be 0 or 1, and is {value}")
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join([*map(_shown, value[:8]), *['…'] * (len(value) > 8)])}]"
-    if isinstance(value, int | float | str):
-        return reprlib.repr(value)
-    return (
-        "a tensor"
-        if isinstance(value, np.ndarray)
-        else "a graph"
-        if isinstance(value, SourceGraph)
-        else "a type"
-    )

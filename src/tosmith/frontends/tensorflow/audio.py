@@ -29,8 +29,8 @@ def audio_spectrogram(x: Value, *, window_size: int, stride: int, magnitude_squa
     length, starts = 1 << (window_size - 1).bit_length(), range(0, samples - window_size + 1, stride)
     if not starts:
         return ops.full((channels, 0, length // 2 + 1), 0, x.dtype)
-    reserve(f"the places of {len(starts)} frames of {window_size} samples", 32 * len(starts) * window_size)
-    places = constant(np.add.outer(np.arange(len(starts)) * stride, np.arange(window_size)), DType.INT32)
+    reserve(f"the places of {len(starts)} frames of {window_size} samples", 16 * len(starts) * window_size)
+    places = constant(np.add.outer(np.array(starts, np.int32), np.arange(window_size, dtype=np.int32)))
     frames = ops.gather(ops.transpose(x, (1, 0)), places, 1) * np.hanning(window_size + 1)[:-1]
     real, imaginary = ops.real_dft(ops.pad(frames, [(0, 0), (0, 0), (0, length - window_size)]), -1)
     power = real * real + imaginary * imaginary

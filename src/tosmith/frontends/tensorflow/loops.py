@@ -6,6 +6,7 @@ from typing import Any
 
 from tosmith import ops
 from tosmith.errors import ConversionError, require
+from tosmith.frontends.common.counting import least_rounds
 from tosmith.frontends.context import Context
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.frontends.tensorflow.branches import call_without_writes, truth
@@ -65,7 +66,7 @@ class _Loop:
         return call_without_writes(self.context, replace(self.body, outputs=names), state, _ROLLED)
 
     def run(self) -> list[Any]:
-        state, budget = self.initial, ops.Budget()
+        state, budget = self.initial, ops.Budget(least_rounds(self.cond, self.body, self.initial))
         variables = self.context.scope.run.variables
         before = dict(variables)
         obstacle: ConversionError | None = None
@@ -80,11 +81,7 @@ class _Loop:
                     raise
                 except ConversionError as error:
                     obstacle = error
-            require(
-                budget.spent() <= ops.MOST_UNROLLED_NODES,
-                f"unrolled, the loop takes more than {ops.MOST_UNROLLED_NODES:,} nodes, "
-                f"and as a loop: {obstacle}",
-            )
+            budget.begin_round(obstacle)
             state = self.context.call(self.body, state)
         require(variables == before, f"it writes a variable in {_ROLLED}")
         return self._as_loop()

@@ -4,9 +4,8 @@ from functools import partial
 
 from tosmith import ops
 from tosmith.errors import require
-from tosmith.frontends.common.indexing import segments
+from tosmith.frontends.common.indexing import segment_count, segments
 from tosmith.frontends.common.operands import static_int
-from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import DType, Value
 
@@ -14,9 +13,7 @@ _REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 
 
 def _count(ids: Value, count: Value | None) -> int:
-    if count is not None:
-        return static_int(count, "the number of segments")
-    return max(static_ints(ids, "the list of segment ids, which sets the output's size,"), default=-1) + 1
+    return segment_count(ids) if count is None else static_int(count, "the number of segments")
 
 
 def _sizes(x: Value, ids: Value, count: int) -> Value:
@@ -31,7 +28,7 @@ def _total(reduction: str, x: Value, ids: Value, count: Value | None = None) -> 
 
 def _sorted_extreme(reduction: str, x: Value, ids: Value) -> Value:
     """An empty segment gives 0. The others start from a row of their own, so infinities are kept."""
-    count = _count(ids, None)
+    count = segment_count(ids)
     places = ops.unsqueeze(ids, [1])
     some_row = ops.scatter_nd(ops.full((count, *x.shape[1:]), 0, x.dtype), places, x)
     return ops.scatter_nd(some_row, places, x, reduction)

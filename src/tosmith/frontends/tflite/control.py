@@ -9,6 +9,7 @@ import numpy as np
 
 from tosmith import ops
 from tosmith.errors import require
+from tosmith.frontends.common.counting import least_rounds
 from tosmith.frontends.context import Context, static
 from tosmith.frontends.scope import check_called_layers
 from tosmith.frontends.source import SourceGraph
@@ -152,7 +153,8 @@ def while_loop(
     carrier = _Carrier(operands, context)
     carrier.expect_handles(operands)
     test, body = partial(carrier.test, cond_subgraph_index), partial(carrier.block, body_subgraph_index)
-    return carrier.results(ops.while_loop(test, body, carrier.values))
+    graphs = subgraph(cond_subgraph_index, context), subgraph(body_subgraph_index, context)
+    return carrier.results(ops.while_loop(test, body, carrier.values, least_rounds(*graphs, operands)))
 
 
 @converts("IF")

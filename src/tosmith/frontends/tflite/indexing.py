@@ -4,7 +4,7 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.common import indexing
 from tosmith.frontends.common.operands import floats, static_int
-from tosmith.frontends.context import Context, static, static_ints
+from tosmith.frontends.context import Context, static_ints
 from tosmith.frontends.tflite.operands import index_dtype
 from tosmith.frontends.tflite.registry import converts
 from tosmith.ir import DType, Value, tosa
@@ -65,9 +65,7 @@ _unsorted_segment("UNSORTED_SEGMENT_MIN", "min")
 
 @converts("SEGMENT_SUM")
 def segment_sum(x: Value, ids: Value) -> Value:
-    known = static(ids, "the list of segment ids, which sets the output's size,")
-    require(ids.dtype.is_integer, f"the segment ids must be integers, and are {ids.type}")
-    return indexing.segments(x, ids, int(known.max()) + 1 if known.size else 0, "add")
+    return indexing.segments(x, ids, indexing.segment_count(ids), "add")
 
 
 @converts("EMBEDDING_LOOKUP_SPARSE")

@@ -31,6 +31,8 @@ from tosmith.ir.operators.rules import (
 from tosmith.ir.operators.window import check_window_limits, taps, window_counts, window_effort
 from tosmith.ir.types import Array, DType, Shape, TensorType
 
+_STEPS_AT_ONCE = 16  # in NumPy's product of floats, which also serves for narrow integers
+
 # input, weight, bias, result, accumulator
 _CONVOLUTION_TYPES: dict[Signature, str] = {
     (I8, I8, I32, I32, I32): "int",
@@ -81,10 +83,10 @@ def _declare(
 
     def effort(node: Node) -> int:
         x, weight, _ = node.inputs
-        places = max(math.prod(side.shape[:-1]) for side in (x, node.output))
-        return window_effort(
-            x.shape, weight.shape[kernel_axes], node.attrs[geometry[0]], places * weight.size
-        )
+        kernel, sides = weight.shape[kernel_axes], (x.shape, node.output.shape)
+        places, channels = max(math.prod(side[:-1]) for side in sides), max(side[-1] for side in sides)
+        steps = places * max(weight.size // _STEPS_AT_ONCE, math.prod(kernel) * channels)
+        return window_effort(x.shape, kernel, node.attrs[geometry[0]], steps)
 
     params = (
         Param("input_zp", Kind.SCALAR, 0),
@@ -171,9 +173,8 @@ def _matmul(a: Array, b: Array, *, a_zp: int, b_zp: int, dtype: DType) -> Array:
 
 
 def _matmul_effort(node: Node) -> int:
-    """NumPy's product of floats is many times faster than its product of wide integers."""
     steps, dtype = node.output.size * node.input.shape[2], node.input.dtype
-    return steps if dtype.is_integer and dtype.bits > 16 else steps // 16
+    return steps if dtype.is_integer and dtype.bits > 16 else steps // _STEPS_AT_ONCE
 
 
 MATMUL = Op(
