@@ -114,6 +114,7 @@ def narrow(x: Value, axis: int, start: int, count: int) -> Value:
 
 def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     total = x.shape[normalize_axis(axis, x.rank)]
+    check_parts(len(sizes), "parts")
     require(sum(sizes) == total, f"the sizes {list(sizes)} do not add up to {total}")
     return [narrow(x, axis, end - size, size) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 

@@ -15,6 +15,7 @@ def split(x: Value, axis: Value, num_splits: int) -> list[Value]:
     along = ops.normalize_axis(static_int(axis, "the axis"), x.rank)
     size, rest = divmod(x.shape[along], num_splits)
     require(not rest, f"axis {along} of {x.type} does not divide into {num_splits} equal parts")
+    ops.check_parts(num_splits, "parts")  # before even their sizes are listed
     return ops.split(x, along, [size] * num_splits)
 
 

@@ -1,21 +1,14 @@
 """Moving blocks between space and the batch or the channels."""
 
 from tosmith import ops
+from tosmith.frontends.common import blocks
 from tosmith.frontends.common.operands import static_pairs
-from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.data_formats import DataFormat
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import Value
 
-
-@converts("SpaceToBatchND")
-def space_to_batch_nd(x: Value, block: Value, pads: Value) -> Value:
-    return ops.space_to_batch(x, static_ints(block, "the block shape"), static_pairs(pads, "the padding"))
-
-
-@converts("BatchToSpaceND")
-def batch_to_space_nd(x: Value, block: Value, crops: Value) -> Value:
-    return ops.batch_to_space(x, static_ints(block, "the block shape"), static_pairs(crops, "the cropping"))
+converts("SpaceToBatchND")(blocks.space_to_batch)
+converts("BatchToSpaceND")(blocks.batch_to_space)
 
 
 @converts("SpaceToBatch")

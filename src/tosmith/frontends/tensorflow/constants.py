@@ -10,7 +10,6 @@ from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.elementwise import carried
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import DType, Value, constant, reserve
-from tosmith.ops.checks import check_parts
 
 _SORTING_BYTES = 40  # for each element, with the indices that lead there and back
 
@@ -93,7 +92,7 @@ def unique(x: Value, *, out_idx: DType = DType.INT32) -> list[Value]:
 @converts("DynamicPartition")
 def dynamic_partition(x: Value, partitions: Value, *, num_partitions: int) -> list[Value]:
     require(x.shape[: partitions.rank] == partitions.shape, f"{partitions.type} does not fit {x.type}")
-    check_parts(num_partitions, "partitions")
+    ops.check_parts(num_partitions, "partitions")
     chosen = indexing.known(partitions).ravel()
     require(
         np.all((chosen >= 0) & (chosen < num_partitions)),

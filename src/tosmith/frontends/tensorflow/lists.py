@@ -9,7 +9,6 @@ from tosmith.frontends.context import static_ints, static_number
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.frontends.tensorflow.tensor_list import PartialShape, TensorList, Unknowable
 from tosmith.ir import DType, Value, constant
-from tosmith.ops.checks import check_parts
 
 
 def _shape(value: Value | None) -> PartialShape:
@@ -54,7 +53,7 @@ def _joined(items: TensorList) -> list[Value]:
         require(whole.rank > 1, "it joins elements that are scalars")
         count, rows, *rest = whole.shape
         return [ops.reshape(whole, (count * rows, *rest)), ops.full((count,), rows, DType.INT64)]
-    check_parts(items.length, "elements")
+    ops.check_parts(items.length, "elements")
     parts = [items.at(place) for place in range(items.length)]
     return [ops.concat(parts, 0), constant([part.shape[0] for part in parts], DType.INT64)]
 

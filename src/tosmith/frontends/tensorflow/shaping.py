@@ -7,7 +7,6 @@ from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static, static_ints
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import DType, Value
-from tosmith.ops.checks import check_parts
 
 converts("BroadcastTo")(shaping.broadcast_to)
 converts("ExpandDims")(shaping.expand_dims)
@@ -52,7 +51,6 @@ def unpack(x: Value, *, num: int, axis: int = 0) -> list[Value]:
 
 @converts("Split")
 def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
-    check_parts(num_split, "parts")
     return slicing.split(x, axis, num_split)
 
 

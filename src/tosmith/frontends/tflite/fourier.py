@@ -3,15 +3,10 @@
 import functools
 from typing import Any
 
-from tosmith import ops
 from tosmith.errors import require
-from tosmith.frontends.common import complex_numbers
-from tosmith.frontends.common.complex_numbers import Complex
-from tosmith.frontends.common.operands import floats
-from tosmith.frontends.context import static_ints
+from tosmith.frontends.common import complex_numbers, fourier
 from tosmith.frontends.registry import Converter
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import Value
 
 # These only move elements, and so treat both parts alike.
 _MOVERS = {
@@ -39,15 +34,7 @@ def complex_converter(op: str, converter: Converter) -> Converter:
     return Converter(convert)
 
 
-@converts("RFFT2D")
-def rfft_2d(x: Value, lengths: Value) -> Complex:
-    """The last two axes are first cropped or padded to `lengths`."""
-    sizes = static_ints(lengths, "the length of the transform")
-    require(floats(x).rank >= 2 == len(sizes) and min(sizes) > 0, f"the lengths {sizes} do not fit {x.type}")
-    x = ops.pad(x, [(0, size - dim) for size, dim in zip((*x.shape[:-2], *sizes), x.shape, strict=True)])
-    return Complex(*ops.dft(*ops.real_dft(x, -1), -2))
-
-
+converts("RFFT2D")(functools.partial(fourier.real_transform, 2))
 converts("REAL")(complex_numbers.real)
 converts("IMAG")(complex_numbers.imaginary)
 converts("COMPLEX_ABS")(complex_numbers.magnitude)

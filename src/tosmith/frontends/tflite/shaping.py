@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosmith import ops
-from tosmith.frontends.common import shaping
-from tosmith.frontends.common.operands import static_pairs
+from tosmith.frontends.common import blocks, shaping
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.tflite.operands import index_dtype
 from tosmith.frontends.tflite.registry import converts
@@ -53,16 +52,8 @@ def space_to_depth(x: Value, *, block_size: int) -> Value:
     return ops.space_to_depth(x, block_size)
 
 
-@converts("SPACE_TO_BATCH_ND")
-def space_to_batch(x: Value, block: Value, pads: Value) -> Value:
-    return ops.space_to_batch(x, static_ints(block, "the block shape"), static_pairs(pads, "the padding"))
-
-
-@converts("BATCH_TO_SPACE_ND")
-def batch_to_space(x: Value, block: Value, crops: Value) -> Value:
-    return ops.batch_to_space(x, static_ints(block, "the block shape"), static_pairs(crops, "the cropping"))
-
-
+converts("SPACE_TO_BATCH_ND")(blocks.space_to_batch)
+converts("BATCH_TO_SPACE_ND")(blocks.batch_to_space)
 converts("SQUEEZE")(shaping.squeeze)
 converts("EXPAND_DIMS")(shaping.expand_dims)
 converts("RANK")(shaping.rank_of)
