@@ -30,7 +30,7 @@ CASES = {
     "calls": (call_tree(30), "2,147,483,648 nodes"),
     "copies": (call_tree(14, const("k", np.zeros(10**5, np.float32))), "functions take 6,25. MiB"),
     "depth": (call_tree(33), "32 deep"),
-    "outputs": (on([1], *(node(f"s{k}", "Unpack", "x", num=2**16) for k in range(17))), "1,048,576 outputs"),
+    "outputs": (on([1], *(node(f"s{k}", "Unpack", "x", num=2**16) for k in range(17))), "outputs or more"),
     "fill": (on([1], listed("k", [HUGE]), y("Add", "x", "k")), "filling a constant"),
     "rank": (on([1], listed("k", [1] * 70), y("Add", "x", "k")), "no tensor can have"),
     "empty": (on([1], listed("k", [0, 2**62]), y("Add", "x", "k")), "2 GiB"),
@@ -38,7 +38,10 @@ CASES = {
         graph_def(const("n", [HUGE]), const("s", [1, 2]), y("StatelessRandomNormal", "n", "s")),
         "draws",
     ),
-    "factors": (graph_def(listed("k", [60_000, 1]), y("Qr", "k", full_matrices=True)), "takes too long"),
+    "factors": (
+        graph_def(listed("k", [60_000, 1]), y("Qr", "k", full_matrices=True)),
+        "it factors 3,600,000,000 elements",
+    ),
     "split": (on([HUGE], const("a", 0), y("Split", "a", "x", num_split=HUGE)), "parts"),
     "partition": (
         on([1], const("p", [0]), y("DynamicPartition", "x", "p", num_partitions=HUGE)),
@@ -66,3 +69,20 @@ def test_a_long_list_is_joined_without_a_node_for_each_element(tmp_path):
     x = np.arange(100_000, dtype=np.float32).reshape(-1, 2, 1)
     model = tosmith.load(save(graph, tmp_path / "net.pb"))
     np.testing.assert_array_equal(tosmith.compile(model, "reference").run({"x": x})["y"], np.concatenate(x))
+
+
+@pytest.mark.slow
+def test_an_untrained_network_of_a_real_size_converts(tmp_path):
+    shape = (12_000, 4096)
+    graph = on(
+        [1, shape[0]],
+        *(const("shape", shape), const("span", 2.0), const("low", -1.0)),
+        node("draw", "RandomUniform", "shape", dtype=FLOAT),
+        node("scaled", "Mul", "draw", "span"),
+        node("initial", "Add", "scaled", "low"),
+        node("w", "VariableV2", shape=shape, dtype=FLOAT),
+        node("w/Assign", "Assign", "w", "initial"),
+        y("MatMul", "x", "w"),
+    )
+    with pytest.warns(tosmith.TosmithWarning, match="untrained"):
+        assert tosmith.load(save(graph, tmp_path / "net.pb")).outputs["y"].shape == (1, 4096)

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tosmith.errors import FileError
+from tosmith.errors import ConversionError, FileError
 from tosmith.files import read_bytes
 from tosmith.frontends.pytorch.quiet import quietly
 from tosmith.frontends.pytorch.screening import Unsafe, screened
 from tosmith.frontends.zip_records import Records, is_zip
-from tosmith.ir import format_shape
+from tosmith.ir import check_count, format_shape
 
 _MOST_REPEATED = 1 << 25
 _GRAPH = "models/model.json"
@@ -123,11 +123,12 @@ def _check_weight(path: Path, name: str, meta: Mapping[str, Any], stored_bytes: 
     count = math.prod(shape)
     if count and not stored_bytes:
         raise FileError(f"'{path}' has no values for {name!r}; load the weights before exporting")
-    if count > stored_bytes + _MOST_REPEATED:
-        raise FileError(
-            f"'{path}' has {stored_bytes:,} bytes for {name!r} of shape {format_shape(shape)}, "
-            f"and a weight may repeat at most {_MOST_REPEATED:,} elements"
-        )
+    repeated = count - stored_bytes
+    what = f"'{path}' has {stored_bytes:,} bytes for {name!r} of shape {format_shape(shape)}"
+    try:
+        check_count(f"{what}, so at least {repeated:,} elements repeat", repeated, _MOST_REPEATED)
+    except ConversionError as error:
+        raise FileError(str(error)) from None
 
 
 def load_program(archive: Archive) -> Any:

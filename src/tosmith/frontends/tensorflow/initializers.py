@@ -10,7 +10,7 @@ from tosmith.frontends.context import Context, static, static_ints, static_numbe
 from tosmith.frontends.tensorflow import philox
 from tosmith.frontends.tensorflow.philox import Distribution, Philox
 from tosmith.frontends.tensorflow.registry import REGISTRY, converts
-from tosmith.ir import DType, Value, constant, reserve
+from tosmith.ir import DType, Value, check_count, constant, reserve
 from tosmith.ops import evaluated
 
 DISTRIBUTIONS: dict[str, Distribution] = {
@@ -24,8 +24,9 @@ _STATELESS: dict[str, Distribution] = {
     "StatelessTruncatedNormal": philox.truncated_normal,
 }
 _PHILOX, _DEVICE_DEFAULT = 1, 3
-# An initialiser scales and shifts its draw, so this is for about 33 million float32 weights.
-_MOST_BYTES = 384 << 20
+_MOST_SAMPLES = 1 << 27  # in one draw
+# An initialiser scales and shifts its draw, so this is for about 170 million float32 weights.
+_MOST_MEBIBYTES = 2048
 _LARGEST_FACTORED = 4096 * 2048  # elements; factoring takes their number to the power 1.5
 _RANDOM = "it draws random numbers, and TOSA has no source of them"
 
@@ -56,12 +57,10 @@ def _drawn(
     require(dtype.is_float, f"it draws {dtype}, and only floats are supported")
     count, allowance = math.prod(dims), context.scope.run.allowance
     nbytes = count * dtype.numpy.itemsize
-    require(
-        allowance.spent + nbytes <= _MOST_BYTES,
-        f"it draws {count:,} numbers, and all initialisers together may compute {_MOST_BYTES >> 20} MiB; "
-        "give --checkpoint",
-    )
-    reserve(f"{count:,} random numbers", nbytes, nbytes // 20)  # which earns enough to scale and shift them
+    check_count(f"it draws {count:,} numbers", count, _MOST_SAMPLES)
+    total = (allowance.spent + nbytes) >> 20
+    check_count(f"without --checkpoint, initialisers compute {total:,} MiB", total, _MOST_MEBIBYTES)
+    reserve(f"{count:,} random numbers", nbytes, nbytes // 16)  # which earns enough to scale and lay them out
     return constant(philox.draw(distribution, generator, count, dtype).reshape(dims))
 
 
@@ -110,6 +109,6 @@ def algorithm() -> Value:
 def orthogonal_factors(x: Value, *, full_matrices: bool = False) -> list[Value]:
     require(x.rank >= 2, f"the input must have two axes or more, and is {x.type}")
     size = x.size * max(x.shape[-2] // max(x.shape[-1], 1), 1) if full_matrices else x.size
-    require(size <= _LARGEST_FACTORED, f"factoring {x.type} takes too long; give --checkpoint")
+    check_count(f"without --checkpoint, it factors {size:,} elements", size, _LARGEST_FACTORED)
     factors = np.linalg.qr(static(x, "the matrix"), "complete" if full_matrices else "reduced")
     return [constant(factor, x.dtype) for factor in factors]

@@ -10,6 +10,7 @@ from tosmith.errors import require
 from tosmith.frontends.tensorflow import schema
 from tosmith.frontends.tensorflow.schema import Message
 from tosmith.frontends.tensorflow.signatures import OUTPUT_NAMES
+from tosmith.ir import check_count
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CALL_SCOPE = re.compile(r"(^|/)(Stateful)?PartitionedCall(_\d+)?$")
@@ -74,15 +75,9 @@ class Inliner:
 
     def _check_size(self, nodes: Sequence[Message]) -> None:
         size = self._inlined_size(nodes, 0)
-        require(
-            size.nodes <= _MOST_NODES,
-            f"with functions inlined, the graph has {size.nodes:,} nodes, and the most is {_MOST_NODES:,}",
-        )
-        require(
-            size.bytes <= max(_BYTES_ALWAYS_ALLOWED, _MOST_GROWTH * self._stored_bytes),
-            f"inlined, the graph's functions take {size.bytes >> 20:,} MiB, and the limit is "
-            f"{_BYTES_ALWAYS_ALLOWED >> 20} MiB or {_MOST_GROWTH} times their size in the file",
-        )
+        check_count(f"with functions inlined, the graph has {size.nodes:,} nodes", size.nodes, _MOST_NODES)
+        mebibytes, most = size.bytes >> 20, max(_BYTES_ALWAYS_ALLOWED, _MOST_GROWTH * self._stored_bytes)
+        check_count(f"inlined, the graph's functions take {mebibytes:,} MiB", mebibytes, most >> 20)
 
     def _inlined_size(self, nodes: Sequence[Message], depth: int) -> _Size:
         """Each function is measured once, so that this is quick however many nodes it comes to."""

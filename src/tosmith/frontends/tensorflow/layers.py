@@ -15,7 +15,7 @@ from tosmith.frontends.tensorflow.inlining import Inliner, tensor_name
 from tosmith.frontends.tensorflow.schema import Message
 from tosmith.frontends.tensorflow.signatures import is_restated, outputs_in_use
 from tosmith.frontends.tensorflow.tensors import described, dimensions, element_type, stored_array
-from tosmith.ir import DType
+from tosmith.ir import DType, check_count
 
 _CONSTANTS = ("Const", "HostConst")
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -156,7 +156,9 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
         else:
             results = _output_names(node.name, outputs_in_use(node.op, attrs), read[node.name])
             tensor_count += len(results)
-            require(tensor_count <= _MOST_TENSORS, f"the graph's layers have over {_MOST_TENSORS:,} outputs")
+            check_count(
+                f"the graph's layers have {tensor_count:,} outputs or more", tensor_count, _MOST_TENSORS
+            )
             own = {name: x for name, x in attrs.items() if not is_restated(node.op, name)}
             layers.append(SourceNode(node.name, node.op, operands, results, own, captures=controls))
             if type := _FIXED_TYPES.get(node.op) or attrs.get("DstT") or attrs.get("dtype"):

@@ -11,7 +11,7 @@ from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.elementwise import carried
 from tosmith.frontends.tensorflow.registry import converts
-from tosmith.ir import Array, DType, Value, constant, reserve, tosa
+from tosmith.ir import Array, DType, Value, check_count, constant, reserve, tosa
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
 _MOST_DIAGONALS = 2**16
@@ -116,9 +116,7 @@ class _Band:
             f"the diagonals {self.low} to {self.high} do not fit {rows} rows and {columns} columns",
         )
         count = self.high - self.low + 1
-        require(
-            count <= _MOST_DIAGONALS, f"it takes {count:,} diagonals, and the limit is {_MOST_DIAGONALS:,}"
-        )
+        check_count(f"it takes {count:,} diagonals", count, _MOST_DIAGONALS)
         reserve(f"the places of {count} diagonals of {longest} elements", 16 * count * longest)
         places = np.full((count, longest), -1, np.int32)
         for packed, offset in zip(places, range(self.high, self.low - 1, -1), strict=True):

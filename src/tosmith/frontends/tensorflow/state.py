@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from tosmith.errors import require
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.frontends.tensorflow.layers import functions_of, may_write, writes_variable
 from tosmith.frontends.tensorflow.variables import VARIABLES
 from tosmith.frontends.tensorflow.wiring import IDENTITIES, NEXT_ITERATIONS, Callee, Subgraph, Wiring
+from tosmith.ir import check_count
 
 _DEEPEST_FUNCTION = 32
 _MOST_OPTIONAL_WRITES = 1_000  # each layer lists those that it waits for
@@ -89,10 +89,7 @@ def _optional(graph: SourceGraph, wiring: Wiring, writes: Collection[SourceNode]
         if certain:
             certain.intersection_update(wiring.upstream([output]))
     count = len(writes) - len(certain)
-    require(
-        count <= _MOST_OPTIONAL_WRITES,
-        f"{count:,} writes to variables serve only some outputs, and the limit is {_MOST_OPTIONAL_WRITES:,}",
-    )
+    check_count(f"{count:,} writes to variables serve only some outputs", count, _MOST_OPTIONAL_WRITES)
     return set(writes) - certain
 
 

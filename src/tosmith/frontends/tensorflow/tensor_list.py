@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import static_number
-from tosmith.ir import DType, Value, format_shape, reserve
+from tosmith.ir import DType, Value, check_count, format_shape, reserve
 
 PartialShape: TypeAlias = tuple[int | None, ...] | None
 
@@ -98,9 +98,8 @@ class TensorList:
             if isinstance(item, Value):
                 merged_shape(self.element_shape, item.shape)
         loose = {**self.loose, **items}
-        require(
-            len(loose) <= _MOST_LOOSE_ELEMENTS,
-            f"it writes more than {_MOST_LOOSE_ELEMENTS:,} elements of a list one by one",
+        check_count(
+            f"it writes {len(loose):,} elements of a list one by one", len(loose), _MOST_LOOSE_ELEMENTS
         )
         return replace(longer, loose=loose)
 
