@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-import numpy as np
 import onnx
 
 from tosmith.errors import ConversionError, ExecutionError, TosmithError
@@ -12,16 +11,16 @@ from tosmith.frontends.onnx import read
 from tosmith.ir import DType, TensorSpec
 from tosmith.model import Model, compile, load
 from tosmith.repair.report import Evidence
-from tosmith.verify.comparison import Difference, Tolerance, compare
-from tosmith.verify.runtimes import Arrays, InputsRefused, Part, Runtime
-from tosmith.verify.samples import nudge
+from tosmith.verify.comparison import Difference, Tolerance, compare, float_tolerance
+from tosmith.verify.runtimes import Arrays, Part, Runtime
+from tosmith.verify.samples import Range, nudge, random_trial
 
 REFERENCE = "tosmith's reference engine"
 
 _SAMPLES = 2
-# The lowest float and the highest integer of random inputs: ever safer guesses.
-_RANGES = ((-1, 99), (-1, 2), (0, 1), (0, 0))
-_ABSOLUTE = 5e-7
+# Ever safer guesses. Never zero at first: a runtime that divides an integer by it may take the process down.
+_RANGES = (Range(-1, (1, 99)), Range(-1, (1, 2)), Range(0, (1, 1)), Range(0, (0, 0)))
+_HALF_TYPES = {onnx.TensorProto.FLOAT16: DType.FP16, onnx.TensorProto.BFLOAT16: DType.BF16}
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,7 @@ def prove(
 def suited_tolerance(proto: onnx.ModelProto) -> Tolerance:
     """As `verify` has it: by the coarsest type that the model computes in."""
     types = {value.type.tensor_type.elem_type for value in (*proto.graph.value_info, *proto.graph.output)}
-    coarser = {onnx.TensorProto.FLOAT16: 1e-2, onnx.TensorProto.BFLOAT16: 5e-2}
-    return Tolerance(max(coarser.get(type, 1e-4) for type in types), _ABSOLUTE, lenient=True)
+    return float_tolerance(dtype for code, dtype in _HALF_TYPES.items() if code in types)
 
 
 def runners(
@@ -139,32 +137,9 @@ def said(error: TosmithError) -> str:
 def _random_trial(
     original: Runner, inputs: Mapping[str, TensorSpec]
 ) -> tuple[Sequence[Arrays], list[Arrays]]:
-    """From the widest range on which the original runs and stays finite."""
-    trials, refusals = [], []
-    for lowest, highest in _RANGES:
-        rng = np.random.default_rng(0)
-        samples = [
-            {name: _draw(rng, spec, lowest, highest) for name, spec in inputs.items()}
-            for _ in range(_SAMPLES)
-        ]
-        try:
-            trials.append((samples, expected := original.run(samples)))
-        except (InputsRefused, ExecutionError) as refusal:
-            refusals.append(refusal)
-            continue
-        if all(np.isfinite(array).all() for results in expected for array in results.values()):
-            return trials[-1]
-    if not trials:
+    try:
+        return random_trial(inputs, original.run, _RANGES, _SAMPLES, seed=0, refused=ExecutionError)
+    except ExecutionError as refusal:
         raise ExecutionError(
-            f"the original does not run on random inputs\n{said(refusals[0])}\n  give real ones with --input"
-        )
-    return trials[0]
-
-
-def _draw(rng: np.random.Generator, spec: TensorSpec, lowest: int, highest: int) -> np.ndarray:
-    dtype = DType.of(spec.dtype)
-    if dtype.is_float:
-        return np.asarray(rng.uniform(lowest, 1, spec.shape)).astype(spec.dtype)
-    # Never zero at first: a runtime that divides an integer by it may take the process down.
-    low, high = (min(1, highest), highest) if dtype.bits > 8 else (dtype.lowest, dtype.highest)
-    return np.asarray(rng.integers(low, high, spec.shape, endpoint=True)).astype(spec.dtype)
+            f"the original does not run on random inputs\n{said(refusal)}\n  give real ones with --input"
+        ) from None

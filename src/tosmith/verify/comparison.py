@@ -1,6 +1,7 @@
 """How far a tensor is from what the source's runtime gives, and whether that is too far."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,9 +46,7 @@ class Tolerance:
         """By the coarsest float type of the graph, or by the number of ONNX layers that quantize."""
         if roundings:
             return Tolerance(_SHARE_AFTER_ROUNDING, _NOISE, steps=roundings, capped=True, rounds=True)
-        dtypes = {y.dtype for node in graph.walk() for y in node.outputs}
-        coarser = [_COARSER_TOLERANCES[dtype] for dtype in dtypes if dtype in _COARSER_TOLERANCES]
-        return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE, lenient=True)
+        return float_tolerance(y.dtype for node in graph.walk() for y in node.outputs)
 
     def allowed(self, scale: float, movement: float) -> float:
         usual = self.relative * scale
@@ -57,6 +56,12 @@ class Tolerance:
         """For a tensor that is `size` steps large."""
         cap = max(_STEPS_AT_ANY_RANGE, round(self.relative * size))
         return min(self.steps, cap) if self.capped else self.steps
+
+
+def float_tolerance(dtypes: Iterable[DType]) -> Tolerance:
+    """That of the coarsest float type among these."""
+    coarser = [_COARSER_TOLERANCES[dtype] for dtype in dtypes if dtype in _COARSER_TOLERANCES]
+    return Tolerance(max(coarser, default=_FLOAT32_TOLERANCE), _NOISE, lenient=True)
 
 
 @dataclass(frozen=True)

@@ -1,48 +1,60 @@
 """Random inputs that a model accepts, though its file does not say what they mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tosmith.errors import ExecutionError
 from tosmith.ir import Array, DType, TensorSpec, tosa
 from tosmith.model import Model
 from tosmith.model.carrier import real_values
-from tosmith.verify.runtimes import Arrays, InputsRefused, Runtime
+from tosmith.verify.runtimes import Arrays, InputsRefused
 
 
 @dataclass(frozen=True)
-class _Range:
-    """Floats run from `lowest_float` to 1, and wide integers up to `highest_integer`."""
+class Range:
+    """Floats run from `lowest_float` to 1. Integers of 8 bits, and quantized ones, run to their highest."""
 
     lowest_float: float
-    highest_integer: int
+    wide_integers: tuple[int, int]
+    lowest_narrow: int | None = None  # by default their type's
 
 
-# Wide integers are indices, counts or masks, and some floats must be positive: ever safer guesses.
-_RANGES = (_Range(-1, 99), _Range(-1, 9), _Range(-1, 2), _Range(-1, 1), _Range(0, 1), _Range(0, 0))
+# Wide integers are indices, counts or masks, and some floats must be positive. These are the lowest float
+# and the highest integer of ever safer guesses.
+_GUESSES = ((-1, 99), (-1, 9), (-1, 2), (-1, 1), (0, 1), (0, 0))
 _NUDGE = 1e-6  # a few rounding steps of float32
 
 
-def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
-    """Samples and the source's outputs, from the widest range on which it runs and stays finite."""
-    specs = model.inputs
-    has_floats = any(DType.of(spec.dtype).is_float for spec in specs.values())
-    has_integers = any(map(_is_wide_integer, specs.values()))
+def ranges_for(model: Model) -> list[Range]:
+    specs = model.inputs.values()
+    has_floats = any(DType.of(spec.dtype).is_float for spec in specs)
+    has_integers = any(map(_is_wide_integer, specs))
     # A runtime that divides an integer by zero may take the process down with it.
     divides = any(node.op is tosa.INTDIV and node.inputs[1].data is None for node in model._legal.walk())
-    ranges = dict.fromkeys(
-        _Range(r.lowest_float if has_floats else 0, r.highest_integer if has_integers else 0) for r in _RANGES
-    )
+    guesses = dict.fromkeys((low * has_floats, high * has_integers) for low, high in _GUESSES)
+    return [Range(low, (1, max(high, 1)), 1) if divides else Range(low, (0, high)) for low, high in guesses]
+
+
+def random_trial(
+    specs: Mapping[str, TensorSpec],
+    run: Callable[[Sequence[Arrays]], list[Arrays]],
+    ranges: Iterable[Range],
+    count: int,
+    seed: int,
+    refused: type[ExecutionError] = InputsRefused,
+) -> tuple[list[Arrays], list[Arrays]]:
+    """Samples and their outputs, from the first range on which the source runs and stays finite."""
     first_trial, refusals = None, []
     for limits in ranges:
         rng = np.random.default_rng(seed)
         samples: list[Arrays] = [
-            {name: _draw(rng, spec, limits, divides) for name, spec in specs.items()} for _ in range(count)
+            {name: _draw(rng, spec, limits) for name, spec in specs.items()} for _ in range(count)
         ]
         try:
-            expected = runtime.outputs(samples)
-        except InputsRefused as refusal:
+            expected = run(samples)
+        except refused as refusal:
             refusals.append(refusal)
             continue
         if all(np.isfinite(array).all() for outputs in expected for array in outputs.values()):
@@ -55,7 +67,7 @@ def random_trial(model: Model, runtime: Runtime, count: int, seed: int) -> tuple
 
 def representable(source: TensorSpec, quantized: TensorSpec, rng: np.random.Generator) -> Array:
     """A random input for a float source, from the values that its quantized form can take."""
-    stored = _draw(rng, quantized, _RANGES[-1], nonzero=False)
+    stored = _draw(rng, quantized, Range(0, (0, 0)))
     return real_values(stored, quantized).astype(source.dtype)
 
 
@@ -76,11 +88,13 @@ def _is_wide_integer(spec: TensorSpec) -> bool:
     return dtype.is_integer and dtype.bits > 8 and not spec.quantization
 
 
-def _draw(rng: np.random.Generator, spec: TensorSpec, limits: _Range, nonzero: bool) -> Array:
+def _draw(rng: np.random.Generator, spec: TensorSpec, limits: Range) -> Array:
     dtype = DType.of(spec.dtype)
     if dtype.is_float:
         return np.asarray(rng.uniform(limits.lowest_float, 1, spec.shape)).astype(spec.dtype)
-    low, high = (0, limits.highest_integer) if _is_wide_integer(spec) else (dtype.lowest, dtype.highest)
-    if nonzero and dtype.is_integer:
-        low, high = 1, max(high, 1)
+    low, high = dtype.lowest, dtype.highest
+    if _is_wide_integer(spec):
+        low, high = limits.wide_integers
+    elif dtype.is_integer and limits.lowest_narrow is not None:
+        low = limits.lowest_narrow
     return np.asarray(rng.integers(low, high, spec.shape, endpoint=True)).astype(spec.dtype)

@@ -20,7 +20,7 @@ from tosmith.verify.divergence import first_divergence, matching_witnesses, own_
 from tosmith.verify.noise import compare_quantized
 from tosmith.verify.report import Divergence, Report
 from tosmith.verify.runtimes import Arrays, Part, Runtime
-from tosmith.verify.samples import nudge, random_trial, representable
+from tosmith.verify.samples import nudge, random_trial, ranges_for, representable
 from tosmith.verify.steps import count_roundings, step_of
 
 _UNLIKE_CALIBRATION = (
@@ -176,7 +176,8 @@ class Verifier:
             raise _UnfitInputs(*error.args) from None
 
     def _random_trial(self, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
-        samples, expected = random_trial(self.model, self._runtime, count, seed)
+        ranges = ranges_for(self.model)
+        samples, expected = random_trial(self.model.inputs, self._runtime.outputs, ranges, count, seed)
         pairs = {a: (self.model.inputs[a], self._checked.inputs[b]) for a, b in self._input_names.items()}
         narrowed = {name: pair for name, pair in pairs.items() if _stands_for(*pair)}
         if not narrowed:
