@@ -6,15 +6,11 @@ from tosmith.engines.cpu.program import generate
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.schedule import schedule
 from tosmith.engines.schedule.memory import aligned
+from tosmith.engines.schedule.steps import endless_loop
 from tosmith.engines.settings import Settings
-from tosmith.ir import Graph, Origin
-from tosmith.ir.operators.control import MOST_ITERATIONS
+from tosmith.ir import Graph
 
 _SESSION_BYTES, _WORKER_BYTES = 256, 128  # pool.h's SESSION_BYTES
-
-
-def endless(loop: Origin) -> str:
-    return string(f"{loop}: the loop has not ended after {MOST_ITERATIONS:,} iterations")
 
 
 def cpu_kernels(graph: Graph, settings: Settings, target: Target, chooser: Chooser, name: str) -> Kernels:
@@ -24,7 +20,7 @@ def cpu_kernels(graph: Graph, settings: Settings, target: Target, chooser: Choos
         "cpu_kernels.c",
         name,
         program=program.source,
-        failures=", ".join(["NULL", *map(endless, program.loops)]),
+        failures=", ".join(["NULL", *(string(endless_loop(loop)) for loop in program.loops)]),
         fixed=fixed,
         each=each,
     )

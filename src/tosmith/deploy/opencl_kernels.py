@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tosmith.deploy.cpu_kernels import endless
 from tosmith.deploy.csource import Kernels, embedded, filled, string
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.opencl import program_for
@@ -10,6 +9,7 @@ from tosmith.engines.opencl.device import CPU, FAMILIES, OTHER_GPU, Device
 from tosmith.engines.opencl.memory import Place
 from tosmith.engines.opencl.program import Command, If, Launch, Port, Program
 from tosmith.engines.rendering.code import Code, comment
+from tosmith.engines.schedule.steps import endless_loop
 from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
 from tosmith.ir import Graph
@@ -100,7 +100,8 @@ def _steps(program: Program) -> str:
                     write(command.test)
                     read_flag(command.condition)
                     code.line("if (!e->flag) break;")
-                    code.line(f"if (rounds == {MOST_ITERATIONS}) return {endless(command.origin)};")
+                    failure = string(endless_loop(command.origin))
+                    code.line(f"if (rounds == {MOST_ITERATIONS}) return {failure};")
                     write(command.body)
 
     copy("upload", program.arguments, 0)

@@ -26,7 +26,7 @@ from tosmith.engines.settings import Settings
 from tosmith.errors import ExecutionError, InputError
 from tosmith.ir import Array
 from tosmith.model import Model
-from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers, to_carrier
+from tosmith.model.carrier import checked, dequantized, quantized, stands_for_integers, to_carrier
 
 _BATCH_BYTES = 8 * 2**20  # a board's /tmp is often a small part of its memory
 _LARGEST_BATCH = 256
@@ -59,7 +59,8 @@ class RemoteSession(StreamingSession):
                 results = self._open_runner().run([[*arrays, *self._state] for arrays, _ in batch])
                 self._state = results[-1][len(self.outputs) :]
             for arrays, (_, in_real_values) in zip(results, batch, strict=True):
-                yield self._named(arrays, in_real_values)
+                outputs = dict(zip(self.outputs, arrays, strict=False))
+                yield dequantized(outputs, self.outputs) if in_real_values else outputs
 
     def time(self, inputs: Mapping[str, Any], warmup: int, repetitions: int) -> Timed:
         arrays, _ = self._sample(inputs)
@@ -88,13 +89,6 @@ class RemoteSession(StreamingSession):
                 to_carrier(name, array, self._carriers[name])  # refuses what TOSA cannot carry
             arrays.append(array.copy())  # the caller may fill the same array again for the next feed
         return arrays, in_real_values
-
-    def _named(self, arrays: list[Array], in_real_values: bool) -> dict[str, Array]:
-        outputs = dict(zip(self.outputs, arrays, strict=False))
-        for name, spec in self.outputs.items():
-            if in_real_values and spec.quantization:
-                outputs[name] = real_values(outputs[name], spec).astype(np.float32)
-        return outputs
 
 
 def _sample_bytes(model: Model) -> int:

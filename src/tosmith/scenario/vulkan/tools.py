@@ -1,22 +1,19 @@
 """Finding and running the programs that compile and validate shaders."""
 
-import hashlib
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from tosmith import files
-from tosmith.engines.caching import cache_folder
+from tosmith.engines import caching
 from tosmith.errors import ExecutionError, FileError, require
 
 _SOURCE, _OUTPUT = "tosmith-shader.comp", "tosmith-shader.spv"
-_DIGEST_BYTES = 32
 _MOST_SECONDS = 30
 _VERSION_LINE = re.compile(r"^\s*#\s*version\b", re.MULTILINE)
 
@@ -34,17 +31,10 @@ def translate(job: Job, name: str) -> bytes:
     command = _command(job)
     if "include" in job.text:  # its result depends on other files, so it is not cached
         return _compile(command, job.text, name)
-    identity = repr((job.text, command, Path(command[0]).stat().st_mtime_ns))
-    entry = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:40]}.spv"
-    with suppress(OSError):
-        cached = entry.read_bytes()
-        spirv = cached[:-_DIGEST_BYTES]
-        if hashlib.sha256(spirv).digest() == cached[-_DIGEST_BYTES:]:
-            return spirv
-    spirv = _compile(command, job.text, name)
-    with suppress(OSError, FileError):  # without a cache, the next run only compiles again
-        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_bytes(entry, spirv + hashlib.sha256(spirv).digest())
+    entry = caching.entry_for((job.text, command, Path(command[0]).stat().st_mtime_ns), ".spv")
+    if (spirv := caching.read(entry)) is None:
+        spirv = _compile(command, job.text, name)
+        caching.write(entry, spirv)
     return spirv
 
 
