@@ -7,6 +7,7 @@ import pytest
 from support.graph_defs import FLOAT, const, graph_def, node, placeholder, save, saved_model
 
 import tosmith
+from tosmith.frontends.tensorflow.checkpoints import _newest_in
 
 NEGATION = graph_def(placeholder("in", 2), node("out", "Neg", "in"))
 X = np.float32([1, 2])
@@ -67,5 +68,12 @@ def test_a_checkpoint_in_another_folder_is_not_followed(tmp_path):
     (tmp_path / "other.index").write_bytes(b"index")
     path = save(NEGATION, tmp_path / "copy" / "net.pb")
     (path.parent / "checkpoint").write_text('model_checkpoint_path: "../other"')
-    with pytest.raises(tosmith.FileError, match="holds 0 checkpoints"):
+    with pytest.raises(tosmith.FileError, match="other', outside its folder"):
         tosmith.load(path, checkpoint=path.parent)
+
+
+def test_a_checkpoint_in_a_subfolder_is_found(tmp_path):
+    for name in ("old.index", "runs/new.index"):
+        save(NEGATION, tmp_path / name)
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "runs/new"')
+    assert _newest_in(tmp_path) == str(tmp_path / "runs/new")

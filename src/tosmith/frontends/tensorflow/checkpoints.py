@@ -27,7 +27,7 @@ def import_tensorflow(purpose: str, module: str = "tensorflow") -> Any:
 
 
 def _newest_in(folder: Path) -> str:
-    """Of the path in the file "checkpoint", only the last part counts.
+    """Of the path in the file "checkpoint", the last part counts first, and none leads out of the folder.
 
     TensorFlow often writes an absolute one, which in a copied folder leads back to the old weights.
     """
@@ -36,6 +36,12 @@ def _newest_in(folder: Path) -> str:
         name = PureWindowsPath(named).name  # which takes both kinds of slash
         if {name, f"{name}.index"} & {path.name for path in folder.glob("*") if path.is_file()}:
             return str(folder / name)
+        if os.path.isfile(index := f"{folder / named}.index"):
+            if Path(index).resolve().is_relative_to(folder.resolve()):
+                return str(folder / named)
+            raise FileError(
+                f"'{state}' names {named!r}, outside its folder; to take that, give it as --checkpoint"
+            )
     indices = sorted(folder.glob("*.index"))
     if len(indices) != 1:
         raise FileError(f"'{folder}' holds {len(indices)} checkpoints; name one, such as model.ckpt-1000")
