@@ -1,5 +1,8 @@
+import os
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -27,9 +30,25 @@ def stranger(tmp_path):
     return installing.Stranger(tmp_path / "Zoë's home")
 
 
+def follow_the_readme(start, repository, programs):
+    """Runs the line that begins so, in the clone, with this folder first on PATH."""
+    (line,) = (line for line in (repository / "README.md").read_text().splitlines() if line.startswith(start))
+    environment = os.environ | {"PATH": f"{programs}:{os.defpath}", "URL": repository.as_uri()}
+    installing.succeed("sh", "-c", line, cwd=repository, env=environment)
+
+
+def test_the_readme_s_first_command_in_a_fresh_clone(repository):
+    follow_the_readme("python3 -m venv", repository, Path(sys.executable).parent)
+    assert (repository / "edges.png").exists()
+    assert installing.succeed("git", "status", "--porcelain", cwd=repository).stdout == ""
+
+
 def test_from_a_git_url(repository, stranger):
     stranger.install(f"git+{repository.as_uri()}")
     assert_the_main_job_works(stranger)
+    assert stranger.attempt("tosmith", "verify", "net.onnx").returncode == 1
+    follow_the_readme('pip install "tosmith[verify] @', repository, stranger.bin)
+    stranger.tosmith("verify net.onnx")
 
 
 def test_from_a_wheel_and_then_an_extra_as_the_message_says(repository, stranger, tmp_path):
@@ -44,3 +63,6 @@ def test_from_a_wheel_and_then_an_extra_as_the_message_says(repository, stranger
     subprocess.run(refusal.stderr.partition("to install it:")[2], shell=True, check=True)
     stranger.tosmith("convert net.onnx -o net.vgf")
     stranger.assert_runs("net.vgf")
+
+    follow_the_readme("pip wheel", repository, stranger.bin)
+    stranger.tosmith("verify net.tflite")
