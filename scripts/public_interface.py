@@ -1,6 +1,7 @@
 """Records the public names, arguments and flags in tests/fixtures, unless one that is there would break."""
 
 import dataclasses
+import enum
 import inspect
 import json
 import re
@@ -34,7 +35,8 @@ def parameters(function):
 
 
 def members(name, value):
-    yield name, parameters(value) if callable(value) else []
+    # An enumeration's signature is Python's own, and changes with its releases.
+    yield name, parameters(value) if callable(value) and not isinstance(value, enum.EnumType) else []
     if inspect.isclass(value):
         ours = [each for each in value.__mro__ if each.__module__.startswith("tosmith")]
         fields = [each.name for each in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
