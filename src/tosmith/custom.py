@@ -7,11 +7,13 @@ def swish(x, *, beta=1.0):
     return x * custom.tosa.SIGMOID(x * beta)
 """
 
+import os
 import runpy
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError, InputError, require
 from tosmith.frontends.context import static
 from tosmith.frontends.registry import USER_CONVERTERS, Function
@@ -92,7 +94,8 @@ def converts(framework: str, op: str, *, since: int = 0) -> Callable[[Function],
     return USER_CONVERTERS[framework].converts(op, since=since)
 
 
-def load_plugin(path: str | Path) -> None:
+@names_wrong_arguments
+def load_plugin(path: str | os.PathLike[str]) -> None:
     """Run a Python file for the converters that it registers."""
     if not Path(path).exists():
         raise FileError(f"there is no plug-in '{path}'")

@@ -20,8 +20,21 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
     return data
 
 
+def check_replaceable(path: Path) -> None:
+    """A new file takes the place of the old, which would be the end of a pipe, or for root of /dev/null."""
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    if is_special or os.path.realpath(path.parent) == "/dev":  # /dev/stdout may lead to a regular file
+        raise FileError(f"cannot write '{path}': it is a pipe or a device, and must be a regular file")
+
+
+def real_path(path: Path) -> Path:
+    """As `Path.resolve`, which raises a RuntimeError for links that go round in a circle."""
+    return Path(os.path.realpath(path))
+
+
 def write_bytes(path: Path, data: bytes | bytearray | memoryview) -> None:
     """Write a file whole or not at all, even when another process writes the same one."""
+    check_replaceable(path)
     draft = path.parent / f".tosmith-{secrets.token_hex(8)}.part"
     try:
         try:

@@ -1,5 +1,6 @@
 """One model's time and memory."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.bench.peers import installed_peers
 from tosmith.bench.profile import Profile, profile
 from tosmith.bench.timing import Timing, count_to_fill, race
@@ -18,6 +20,7 @@ from tosmith.ir import Array, DType, TensorSpec
 from tosmith.model import Model, compile
 
 _OURS = "tosmith"
+_MOST_RUNS = 10_000_000  # the time of each is kept
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Benchmark:
     hardware: str | None = None
 
 
+@names_wrong_arguments
 def benchmark(
     model: Model,
     inputs: Mapping[str, Array] | None = None,
@@ -45,7 +49,7 @@ def benchmark(
     warmup: int = 5,
     repetitions: int | None = None,
     by_kernel: bool = False,
-    peers_on: Path | None = None,
+    peers_on: str | os.PathLike[str] | None = None,
     **choices: Any,
 ) -> Benchmark:
     """Times whole calls, from NumPy arrays to NumPy arrays, on `inputs` or on seeded random ones.
@@ -58,6 +62,9 @@ def benchmark(
         raise InputError(
             f"warmup must be 0 or more and repetitions 1 or more, and they are {warmup} and {repetitions}"
         )
+    for flag, count in (("--warmup", warmup), ("--repetitions", repetitions or 0)):
+        if count > _MOST_RUNS:
+            raise InputError(f"{flag} must be at most {_MOST_RUNS:,}, and is {count:,}")
     if by_kernel and engine == "reference":
         raise InputError("the reference engine has no kernels to profile; use --engine cpu or opencl")
     feeds = inputs or random_inputs(model)
@@ -68,7 +75,9 @@ def benchmark(
     session = compile(model, engine, threads, **choices)
     notes: list[str] = []
     peers = (
-        installed_peers(peers_on, model._relayout.source_inputs(feeds), threads, notes) if peers_on else {}
+        installed_peers(Path(peers_on), model._relayout.source_inputs(feeds), threads, notes)
+        if peers_on
+        else {}
     )
     timings = race({_OURS: lambda: session.run(feeds), **peers}, warmup, repetitions)
     arena, weights = (getattr(session._runner, name, None) for name in ("arena_bytes", "weight_bytes"))

@@ -1,6 +1,7 @@
 """Where an engine's time goes, under the source's layer names."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tosmith import engines, files
+from tosmith.arguments import names_wrong_arguments
 from tosmith.bench.timing import race
 from tosmith.engines.schedule.steps import Kernel
 from tosmith.engines.settings import Settings
@@ -57,7 +59,8 @@ def profile(
     return Profile(peak, kernels)
 
 
-def write_trace(path: Path, profile: Profile) -> None:
+@names_wrong_arguments
+def write_trace(path: str | os.PathLike[str], profile: Profile) -> None:
     """In the Trace Event format, which Perfetto opens: one kernel after another, at its median time."""
     events, start = [], 0.0
     for kernel in profile.kernels:
@@ -74,4 +77,4 @@ def write_trace(path: Path, profile: Profile) -> None:
             }
         )
         start += duration
-    files.write_bytes(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())
+    files.write_bytes(Path(path), json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosmith.arguments import names_wrong_arguments
+from tosmith.errors import InputError
+
 _ROUNDS = 8
 _SECONDS_EACH = 1.0  # where the number of repetitions is not given
 _FEWEST_REPETITIONS, _MOST_REPETITIONS = 8, 100_000
@@ -23,7 +26,10 @@ class Timing:
     spread: float
 
     @staticmethod
+    @names_wrong_arguments
     def of(seconds: Sequence[float]) -> "Timing":
+        if len(seconds) == 0:
+            raise InputError("seconds must hold at least one time, and is empty")
         least, low, median, high, p90 = map(float, 1e3 * np.percentile(seconds, [0, 25, 50, 75, 90]))
         spread = (high - low) / median if median else 0.0  # a board's clock may be too coarse
         return Timing(len(seconds), median, p90, least, spread)

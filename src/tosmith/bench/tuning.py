@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.bench.benchmark import random_inputs
 from tosmith.engines.choosing import Decision, fields_of
 from tosmith.engines.settings import Settings
@@ -41,6 +42,7 @@ class Tuning:
     notes: list[str]
 
 
+@names_wrong_arguments
 def tune(
     model: Model,
     inputs: Mapping[str, Array] | None = None,
@@ -78,11 +80,13 @@ def tune(
     )
 
 
+@names_wrong_arguments
 def export_tuning(path: str | os.PathLike[str], **choices: Any) -> int:
     """Writes the record for these keywords of `tosmith.compile`. Returns how many kernels it has."""
     return Record.of(Settings(**choices)).export(Path(path))
 
 
+@names_wrong_arguments
 def import_tuning(path: str | os.PathLike[str], **choices: Any) -> int:
     """Adds an exported record. Returns how many of its kernels count here: 0 if it is another device's."""
     return Record.of(Settings(**choices)).take_in(Path(path))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tosmith import images, npy
+from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import check_numbers, fit_array, fit_picture, refuse_picture_options
 from tosmith.errors import FileError, InputError
 from tosmith.ir import Array, TensorSpec, format_shape
@@ -32,6 +33,7 @@ class Samples:
         return self.count
 
 
+@names_wrong_arguments
 def read_samples(
     source: str | os.PathLike[str], model: Model, pictures: images.PictureOptions | None = None
 ) -> Samples:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from numbers import Integral
 
+from tosmith.arguments import names_wrong_fields
 from tosmith.errors import InputError
 
 # For each choice, its values. The first is the default.
@@ -21,6 +22,7 @@ _OWN_CHOICES = {
 _MOST_THREADS = 256
 
 
+@names_wrong_fields
 @dataclass(frozen=True)
 class Settings:
     """The keywords of `tosmith.compile`."""

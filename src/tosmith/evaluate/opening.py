@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.data.labels import read_names
 from tosmith.data.samples import is_folder
 from tosmith.errors import InputError
@@ -17,6 +18,7 @@ from tosmith.ir import TensorSpec
 _UNCHANGED = PictureOptions()
 
 
+@names_wrong_arguments
 def open_dataset(
     path: str | os.PathLike[str],
     model_inputs: Mapping[str, TensorSpec],

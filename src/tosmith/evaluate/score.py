@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tosmith.arguments import names_wrong_arguments
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -68,6 +70,7 @@ class Score:
         return sum(not p.top for p in self.predictions)
 
 
+@names_wrong_arguments
 def disagreements(first: Score, second: Score) -> list[tuple[Prediction, Prediction]]:
     """The samples that both scored, and whose best classes differ."""
     others = {p.sample: p for p in second.predictions}

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from numbers import Integral
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from tosmith.errors import Caution, FileError
+from tosmith.arguments import names_wrong_arguments
+from tosmith.errors import Caution, FileError, InputError
 from tosmith.evaluate.alignment import class_count, class_names, class_offset, scores_output
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.score import Prediction, Score, Unreadable
@@ -18,15 +20,17 @@ _BEST = 5
 _Arrays = dict[str, Array]
 
 
-class Runs(Protocol):
+@runtime_checkable
+class Session(Protocol):
     @property
     def outputs(self) -> Mapping[str, TensorSpec]: ...
 
     def run(self, inputs: Mapping[str, Any]) -> _Arrays: ...
 
 
+@names_wrong_arguments
 def evaluate(
-    session: Runs,
+    session: Session,
     dataset: Dataset,
     *,
     output: str | None = None,
@@ -34,6 +38,8 @@ def evaluate(
     progress: Callable[[int], None] | None = None,
 ) -> Score:
     """`progress` is told how many samples are done. Among equal scores, the lowest class comes first."""
+    if not isinstance(label_offset, Integral | None):
+        raise InputError(f"label_offset must be a whole number or None, and is {label_offset!r}")
     name = scores_output(session.outputs, dataset.batch, dataset.numbering, output)
     classes = class_count(session.outputs[name], dataset.batch)
     offset = class_offset(dataset.numbering, classes, label_offset)
@@ -81,7 +87,7 @@ def _batches(samples: Iterable[_Arrays], size: int) -> Iterator[_Arrays]:
             yield {name: np.concatenate([sample[name] for sample in group]) for name in first}
 
 
-def _results(session: Runs, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
+def _results(session: Session, feeds: Iterable[_Arrays]) -> Iterator[_Arrays]:
     """`run_many` carries state from one feed to the next, so it serves only a model that has none."""
     run_many = getattr(session, "run_many", None)
     if run_many and not has_state(session):

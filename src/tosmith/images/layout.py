@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tosmith.arguments import names_wrong_fields
 from tosmith.errors import InputError
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 FILTERS = ("nearest", "bilinear", "bicubic", "lanczos", "box")
 
 
+@names_wrong_fields
 @dataclass(frozen=True)
 class PictureOptions:
     """A pixel becomes (pixel − mean) / std. Each is no number, one number, or one for each channel."""
@@ -25,6 +27,8 @@ class PictureOptions:
     keep_aspect: bool = False  # cut to the input's proportions, rather than stretched to them
 
     def __post_init__(self) -> None:
+        for name in ("mean", "std"):  # a lone number, a list and an array are taken too
+            object.__setattr__(self, name, tuple(map(float, np.ravel(getattr(self, name)))))
         if not all(map(math.isfinite, self.mean + self.std)) or 0 in self.std:
             raise InputError("--mean and --std must be finite, and --std cannot be 0")
         if not 0 < self.crop <= 1:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.settings import Settings
 from tosmith.errors import ConversionError, InputError
@@ -176,6 +177,7 @@ def _check_type(name: str, array: Any, tensor: SourceTensor) -> None:
             checked(name, array, spec)
 
 
+@names_wrong_arguments
 def jit(
     source: Any,
     engine: str = "cpu",

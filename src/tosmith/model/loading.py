@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tosmith import formats, passes
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import Caution, InputError, TosmithWarning
 from tosmith.formats import seeded, sidecar
 from tosmith.frontends.context import Rounding
@@ -24,6 +25,7 @@ from tosmith.passes.overflow import overflow_cautions
 _LARGEST_DIMENSION = 2**31 - 1
 
 
+@names_wrong_arguments
 def load(
     source: Any,
     *,
@@ -73,7 +75,7 @@ def load(
         notes.append(seeded.NOTE)
     for note in notes:
         if isinstance(note, Caution):
-            warnings.warn(note, TosmithWarning, stacklevel=2)
+            warnings.warn(note, TosmithWarning, stacklevel=3)
     with allowance.in_force():
         return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
 

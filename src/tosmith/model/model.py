@@ -6,6 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from tosmith import formats, passes
+from tosmith.arguments import names_wrong_arguments
 from tosmith.formats import seeded
 from tosmith.ir import Graph, TensorSpec, verify
 from tosmith.model.layout import Relayout
@@ -38,6 +39,7 @@ class Model:
         self.outputs: Mapping[str, TensorSpec] = MappingProxyType(dict(outputs))
         self.notes: tuple[str, ...] = tuple(all_notes)
 
+    @names_wrong_arguments
     def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:
         """The suffix picks the format. `opset` is for `.onnx`: 11 or later, and 17 by default."""
         file, is_seeded = Path(path), seeded.NOTE in self.notes

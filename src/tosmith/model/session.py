@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosmith import engines
+from tosmith.arguments import names_wrong_arguments
 from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
@@ -112,6 +113,7 @@ def _carriers(
     return [(name, spec, types.get(name), same(spec, types.get(name))) for name, spec in specs.items()]
 
 
+@names_wrong_arguments
 def compile(
     model: Model,
     engine: str = "cpu",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,6 +18,7 @@ Sample = Mapping[str, Array]
 Tensors = Mapping[Value, Array]
 
 
+@runtime_checkable
 class SampleSet(Protocol):
     """Samples that can be counted, and read more than once."""
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosmith import ops
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import InputError
 from tosmith.ir import DType, tosa
 from tosmith.model import Model
@@ -35,6 +36,7 @@ _WIDTHS = {"int8": DType.INT8, "int16": DType.INT16}
 _MOST_SAMPLES_FOR_NOISE = 32
 
 
+@names_wrong_arguments
 def quantize(
     model: Model,
     samples: SampleSet,

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import fit_array
 from tosmith.errors import Caution, ConversionError, InputError, TosmithError
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
@@ -31,6 +32,7 @@ from tosmith.targets.target_file import load_target
 _NEWEST_USEFUL_OPSET = 20  # it brought Gelu
 
 
+@names_wrong_arguments
 def repair(
     source: Any,
     target: str | os.PathLike[str],

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError, InputError
 from tosmith.files import write_bytes
 from tosmith.targets import Report
@@ -52,6 +53,7 @@ class Repair:
     evidence: Evidence
     notes: tuple[str, ...]
 
+    @names_wrong_arguments
     def save(self, path: str | os.PathLike[str]) -> None:
         check_suffix(Path(path))
         write_bytes(Path(path), self.model.SerializeToString())

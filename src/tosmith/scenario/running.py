@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tosmith import engines
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import Caution, InputError, TosmithError, TosmithWarning
 from tosmith.scenario import contents, report
 from tosmith.scenario.planning import plan
@@ -17,6 +18,7 @@ from tosmith.scenario.steps import GraphStep, Runtime, Step
 _MOST_REPEATS = 10**6
 
 
+@names_wrong_arguments
 def run(
     scenario: str | os.PathLike[str],
     *,
@@ -49,7 +51,7 @@ def run(
     notes = list(dict.fromkeys([*planned.notes, *(Caution(warning.message) for warning in caught)]))
     for note in notes:
         if isinstance(note, Caution):
-            warnings.warn(note, TosmithWarning, stacklevel=2)
+            warnings.warn(note, TosmithWarning, stacklevel=3)
     with Runtime(engine, threads) as runtime:
         with _phase(phases, "Pipeline Setup"):
             actions = [_prepare(step, runtime) for step in planned.steps]

@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.data import check_destination
 from tosmith.errors import InputError
+from tosmith.files import real_path
 from tosmith.formats.vgf.package import ModuleKind, Package
 from tosmith.frontends.flags import flag
 from tosmith.images import textures
@@ -25,6 +27,7 @@ _GRAPH = "vgf_graph_ref"
 _ORDER = ("graph", "image", "tensor", "buffer", "shader")
 
 
+@names_wrong_arguments
 def template(
     model: str | os.PathLike[str],
     path: str | os.PathLike[str] | None = None,
@@ -176,4 +179,4 @@ def _image_format(tensor: TensorStorage, element: PixelFormat) -> PixelFormat:
 
 def _relative(file: Path, folder: Path) -> str:
     # `..` leaves a linked folder by its real place, so folders are resolved. A linked file keeps its name.
-    return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+    return Path(os.path.relpath(real_path(file.parent) / file.name, real_path(folder))).as_posix()

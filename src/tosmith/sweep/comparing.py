@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import InputError
 from tosmith.sweep.results import Result
 
@@ -25,6 +26,7 @@ class Comparison:
     notes: list[str]
 
 
+@names_wrong_arguments
 def compare(
     old: Sequence[Result], new: Sequence[Result], *, slower: float = 5, less_accurate: float = 0
 ) -> Comparison:

@@ -13,7 +13,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError
+from tosmith.files import real_path
 from tosmith.sweep.points import Point
 from tosmith.sweep.results import Accuracy, Outcome, Result
 
@@ -124,7 +126,7 @@ def writing(path: Path) -> Iterator[Database]:
     """Keeps other sweeps out. The system frees the lock of a process that is killed."""
     if not path.parent.is_dir():
         raise FileError(f"cannot write '{path}': there is no folder '{path.parent}'")
-    lock = FileLock(f"{path.resolve()}.lock")
+    lock = FileLock(f"{real_path(path)}.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -140,6 +142,7 @@ def writing(path: Path) -> Iterator[Database]:
         lock.release()
 
 
+@names_wrong_arguments
 def read_results(path: str | os.PathLike[str]) -> list[Result]:
     """The points of the latest sweep into this database, in its order. It may still be running."""
     path = Path(path)
@@ -152,7 +155,7 @@ def read_results(path: str | os.PathLike[str]) -> list[Result]:
 @contextmanager
 def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", 60, uri=True)) as connection:
+        with closing(sqlite3.connect(f"{real_path(path).as_uri()}?mode={mode}", 60, uri=True)) as connection:
             yield connection
     except sqlite3.Error as error:
         raise FileError(f"cannot use '{path}' as a sweep's database: {error}") from None

@@ -7,6 +7,7 @@ from html import escape
 from pathlib import Path
 
 from tosmith import files
+from tosmith.arguments import names_wrong_arguments
 from tosmith.sweep.chart import Mark, scatter
 from tosmith.sweep.points import AXES
 from tosmith.sweep.results import Result
@@ -37,6 +38,7 @@ _FIGURES = (
 )
 
 
+@names_wrong_arguments
 def pareto_front(results: Iterable[Result]) -> list[Result]:
     """From the fastest to the most accurate: each is more accurate than all that are faster."""
     scored = [result for result in results if result.top1 is not None and result.median_ms is not None]
@@ -47,6 +49,7 @@ def pareto_front(results: Iterable[Result]) -> list[Result]:
     return front
 
 
+@names_wrong_arguments
 def write_html(path: str | os.PathLike[str], results: Sequence[Result], title: str = "Sweep") -> None:
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

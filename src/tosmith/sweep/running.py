@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.sweep.database import Database, writing
 from tosmith.sweep.isolation import Isolated, Job
 from tosmith.sweep.points import Plan, Point, read_plan
@@ -15,6 +16,7 @@ from tosmith.sweep.results import Outcome, Result
 Progress = Callable[[int, int, str, Outcome], None]
 
 
+@names_wrong_arguments
 def run_sweep(
     file: str | os.PathLike[str],
     database: str | os.PathLike[str],

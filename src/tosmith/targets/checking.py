@@ -9,6 +9,7 @@ from itertools import groupby
 from types import MappingProxyType
 from typing import Any
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.ir import Layer
 from tosmith.targets.assessment import Assessment, assess, model_facts
 from tosmith.targets.judging import Judgement, model_faults
@@ -22,6 +23,7 @@ from tosmith.targets.target_file import load_target
 _SEVERITY = ("accelerated", "undocumented", "host")
 
 
+@names_wrong_arguments
 def check(
     source: Any,
     target: str | os.PathLike[str] | Target,
