@@ -6,6 +6,7 @@ Each command is a file, and imports the library inside its function, so that `--
 import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -85,6 +86,13 @@ def _collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def _open_closed_streams() -> None:
+    """Python gives None for a closed stream, and `print(file=None)` would put notes among the results."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, errors="backslashreplace"))  # noqa: SIM115
+
+
 @contextmanager
 def _engine_warnings_as_notes() -> Iterator[None]:
     """Any command that compiles may meet one, and has no report to carry it. Each is said once."""
@@ -114,11 +122,17 @@ def _refuse_usage(error: Any) -> NoReturn:
     console.fail(f"{sentence}\n  for the flags and an example:  {command} --help", status=2)
 
 
+def _in_words(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return f"cannot use '{error.filename}': {cause}" if error.filename else cause[:1].lower() + cause[1:]
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 when refused or short of the mark, 2 on wrong usage and 130 on Ctrl-C."""
     if arguments is None:  # otherwise the process is someone else's
         _collect_rarely()
         exit_promptly_on_ctrl_c()
+    _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond the terminal's encoding
     warnings.simplefilter("ignore", TosmithWarning)  # each is also a note, and is printed with the others
@@ -132,7 +146,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _refuse_usage(error)
     except KeyboardInterrupt:
         sys.exit(130)
-    except (TosmithError, OSError) as error:
+    except TosmithError as error:
         console.fail(str(error))
+    except OSError as error:
+        console.fail(_in_words(error))
     except MemoryError:
         console.fail("out of memory")

@@ -76,11 +76,16 @@ def quantize(
     """
     from tosmith import quantize as quantizer
     from tosmith.data import check_destination
-    from tosmith.formats import check_suffix
+    from tosmith.errors import FileError
+    from tosmith.formats import check_suffix, is_onnx
     from tosmith.summary import describe
 
     pictures = picture_flags.options()
     check_destination(output, [model, calibration])
+    if is_onnx(output):
+        raise FileError(
+            f"cannot write '{output}': only float models are written as ONNX; use .tosa, .mlir or .vgf"
+        )
     check_suffix(output)
     loaded = selection.load(model)
     samples = quantizer.read_samples(calibration, loaded, pictures)

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from tosmith.cli import console, progress
+from tosmith.files import real_path
 
 if TYPE_CHECKING:
     from tosmith.sweep import Result
@@ -122,7 +123,7 @@ def _check_exports(exports: list[Path], sources: list[Path], assets: list[Path])
 
     for path in exports:
         check_destination(path, [*sources, *assets])
-        if sum(path.resolve() == other.resolve() for other in exports + sources) > 1:
+        if sum(real_path(path) == real_path(other) for other in exports + sources) > 1:
             raise typer.BadParameter(f"'{path}' is named twice")
 
 

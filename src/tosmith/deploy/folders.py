@@ -1,5 +1,6 @@
 """A bundle's folder appears whole, and replaces only an earlier bundle."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from tosmith.documents import read_json
 from tosmith.errors import FileError
+from tosmith.files import real_path
 
 MANIFEST = "bundle.json"
 FORMAT = {"format": "tosmith-bundle", "version": 1}
@@ -28,7 +30,7 @@ def _own_files(folder: Path) -> set[str]:
 
 
 def _check_replaceable(folder: Path) -> None:
-    if not folder.exists():
+    if not os.path.lexists(folder):
         return
     if folder == Path.cwd():
         raise FileError(f"'{folder}' is the current folder, and a bundle is written whole; name a new folder")
@@ -39,7 +41,7 @@ def _check_replaceable(folder: Path) -> None:
 @contextmanager
 def written_whole(destination: Path) -> Iterator[Path]:
     """Gives an empty folder, which takes the destination's place if all goes well."""
-    folder = destination.resolve()
+    folder = real_path(destination)
     draft, old = (folder.parent / f".tosmith-{secrets.token_hex(8)}.{end}" for end in ("part", "old"))
     try:
         _check_replaceable(folder)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tosmith import npy
 from tosmith.errors import ConversionError, FileError
+from tosmith.files import real_path
 from tosmith.ir import Array, TensorSpec
 from tosmith.model.carrier import checked, dequantized, quantized, stands_for_integers, wrong_names
 from tosmith.model.loading import load
@@ -56,7 +57,7 @@ class Pipeline:
         file = self._path.parent / name
         if not os.path.isfile(file):
             raise self._fault(f"'{file}' is missing")
-        if not file.resolve().is_relative_to(self._path.parent.resolve()):
+        if not real_path(file).is_relative_to(real_path(self._path.parent)):
             raise self._fault(f"'{file}' is a link that leaves the plan's folder")
         self.files.append(file)
         return file

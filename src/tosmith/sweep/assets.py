@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tosmith.errors import FileError
+from tosmith.files import real_path
 from tosmith.formats import seeded, sidecar
 from tosmith.model.sources import is_tosa
 
@@ -29,7 +30,7 @@ class Asset:
 
 def find_asset(path: Path) -> tuple[Asset, list[Path]]:
     """With its files and empty folders. The hash of a lone file is that of its bytes."""
-    path = path.parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
+    path = real_path(path.parent) / path.name if path.name not in ("", "..") else real_path(path)
     is_seeded = False
     try:
         if path.is_dir():
@@ -63,9 +64,9 @@ def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
         if entry.is_file():
             yield entry
-        elif entry.is_dir() and entry.resolve() not in above:
+        elif entry.is_dir() and real_path(entry) not in above:
             # An empty folder is a class too, and moves the numbers of those after it.
-            yield from list(_files_under(entry, above | {folder.resolve()})) or [entry]
+            yield from list(_files_under(entry, above | {real_path(folder)})) or [entry]
 
 
 def _checkpoint_files(path: Path) -> list[Path]:

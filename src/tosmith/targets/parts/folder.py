@@ -66,6 +66,8 @@ def write_folder(folder: Path, target: str, pieces: Pieces) -> Plan:
             draft.rename(folder)
     except OSError as error:
         raise FileError(f"cannot write '{folder}': {error.strerror}") from None
+    except FileError as error:  # the user knows nothing of the draft
+        raise FileError(str(error).replace(str(draft), str(folder))) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return plan
