@@ -87,3 +87,14 @@ def test_a_mistake_in_a_converter_is_shown_with_its_line():
 def test_a_missing_plugin_is_named(tmp_path):
     with pytest.raises(tosmith.FileError, match=r"there is no plug-in '.*absent\.py'"):
         custom.load_plugin(tmp_path / "absent.py")
+
+
+def test_a_plug_in_that_exits_is_a_failure_and_not_a_silent_success(tmp_path):
+    (tmp_path / "exits.py").write_text("raise SystemExit(0)\n")
+    with pytest.raises(tosmith.FileError, match="failed at line 1: SystemExit"):
+        custom.load_plugin(tmp_path / "exits.py")
+
+
+def test_a_folder_is_no_plug_in(tmp_path):
+    with pytest.raises(tosmith.FileError, match="is a folder"):
+        custom.load_plugin(tmp_path)

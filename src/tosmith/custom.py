@@ -99,9 +99,11 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     """Run a Python file for the converters that it registers."""
     if not Path(path).exists():
         raise FileError(f"there is no plug-in '{path}'")
+    if Path(path).is_dir() and not Path(path, "__main__.py").exists():
+        raise FileError(f"the plug-in '{path}' is a folder, and must be a Python file")
     try:
         runpy.run_path(str(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
