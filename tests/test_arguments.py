@@ -8,7 +8,7 @@ from onnx.helper import make_node
 from support.onnx_models import make_model
 
 import tosmith
-from tosmith import bench, custom, evaluate, quantize, repair, scenario, sweep, targets
+from tosmith import bench, custom, evaluate, quantize, repair, scenario, sweep, targets, verify
 from tosmith.arguments import names_wrong_arguments
 
 FEEDS = {"x": np.ones((1, 6), np.float32)}
@@ -27,6 +27,9 @@ MISTAKES = {
     "--repetitions must be at most 10,000,000": lambda model: bench.benchmark(model, repetitions=10**20),
     "--warmup must be at most 10,000,000": lambda model: bench.benchmark(model, warmup=10**20),
     "at least one time": lambda model: bench.Timing.of([]),
+    "samples must be a whole number": lambda model: verify.Verifier(SOURCE).check(samples="3"),
+    "checkpoint must be a path or None, and is 4": lambda model: verify.Verifier(SOURCE, checkpoint=4),
+    "a .tosa or .vgf file": lambda model: verify.Verifier(SOURCE, "net.onnx"),
     "keep_float must be a list": lambda model: quantize.quantize(model, [FEEDS], keep_float=3),
     "crop must be a number": lambda model: quantize.PictureOptions(crop="all"),
     "session must be a Session": lambda model: evaluate.evaluate(model, None),

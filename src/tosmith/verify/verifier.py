@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import ExecutionError, InputError, TosmithError
 from tosmith.frontends.context import Rounding
 from tosmith.ir import Array, Shape, TensorSpec, tosa
@@ -41,6 +42,7 @@ class Verifier:
     float source.
     """
 
+    @names_wrong_arguments
     def __init__(
         self,
         source: Any,
@@ -58,7 +60,7 @@ class Verifier:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
         if converted is not None and not is_tosa(converted):
-            raise InputError(f"the converted model must be a .tosa file, and is '{converted}'")
+            raise InputError(f"the converted model must be a .tosa or .vgf file, and is '{converted}'")
         read = read_source(source, signature, checkpoint, example_inputs)
         graph = read.graph
         saved = None if converted is None else load(converted)
@@ -88,6 +90,7 @@ class Verifier:
         )
         self._is_quantized_form = is_float and _is_quantized_form(self._checked, self.model)
 
+    @names_wrong_arguments
     def check(
         self,
         inputs: Sequence[Arrays] | None = None,
