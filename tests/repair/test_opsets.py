@@ -43,6 +43,7 @@ def lowered(body, opset=11, source=21, **settings):
         ("y = Slice(x, one, last, one)", {"opset": 9}),
         ('y = Resize<mode="linear", axes=[3,2]>(x, , , z)', {"z": [12, 5]}),
         ("y = Resize<axes=[-1]>(x, , f)", {"f": [2.0]}),
+        ("y = Resize<axes=[-1]>(x, f, f)", {"f": [2.0]}),
         ("y = LayerNormalization<axis=2, epsilon=0.1>(x, g, g)", {}),
         ("t = HardSwish(x); y = Mish(t)", {}),
         ('t = Gelu(x); y = Gelu<approximate="tanh">(t)', {}),

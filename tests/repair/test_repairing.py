@@ -192,6 +192,15 @@ def test_a_model_that_breaks_a_rule_is_refused_before_any_rewrite(tail, words):
         repair(model, OLD)
 
 
+def test_a_fault_that_onnx_s_checks_miss_is_named_and_one_of_ours_is_not_hidden(monkeypatch):
+    body = "c = Conv(x, w, b); y = Mul(c, a)"
+    with pytest.raises(tosmith.ExecutionError, match="bias must be"):
+        repair(build(body, **WEIGHTS, b=(1, 4)), OLD)
+    monkeypatch.setattr("tosmith.repair.repairing.improve", lambda *arguments: [][0])
+    with pytest.raises(IndexError):
+        repair(build(body, **WEIGHTS, b=(4,)), OLD)
+
+
 def test_an_operator_that_only_onnx_runtime_has_stays():
     model = split_prelu("y = SimplifiedLayerNormalization(s, g)", opset=11, g=(8,))
     model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT

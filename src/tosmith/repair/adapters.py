@@ -166,7 +166,10 @@ def resize_every_axis(node: ir.Node, edit: Editor) -> Results:
     attrs, x = attributes(node), operands(node)[0]
     if not (axes := attrs.pop("axes", None)):
         return None
-    rank, roi = len(shape(x)), _known(node, 1, "region")
+    crops = (
+        attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    )  # other modes ignore the region
+    rank, roi = len(shape(x)), _known(node, 1, "region") if crops else None
     if roi is not None and roi.size:
         roi = _along(axes, roi, np.array([[0] * rank, [1] * rank], roi.dtype)).ravel()
     if (sizes := _known(node, 3, "size")) is not None:

@@ -128,6 +128,12 @@ def runners(
         ) from None
 
 
+def check_runs(original: onnx.ModelProto, inputs: Mapping[str, TensorSpec]) -> None:
+    """Raises with a runtime's reason if the model does not load, or fails on random inputs."""
+    outputs = [y.name for y in original.graph.output]
+    _random_trial(runners(original, original, inputs, outputs)[0], inputs)
+
+
 def said(error: TosmithError) -> str:
     """A runtime's own words, without the advice that suits only `verify`."""
     lines = str(error).split("\n")

@@ -121,6 +121,14 @@ class Repairer:
         return _Start(ir.from_proto(proto), [change], model)
 
     def _improved(self, start: _Start, fold: bool = True) -> tuple[Draft, list[Change]]:
+        try:
+            return self._rewritten(start, fold)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            # ONNX's checks miss some malformed layers. Only if the model runs is the fault a rewrite's.
+            proof.check_runs(ir.to_proto(start.model), self.inputs)
+            raise
+
+    def _rewritten(self, start: _Start, fold: bool) -> tuple[Draft, list[Change]]:
         model = start.model.clone()
         check_layers(model)
         changes = [*start.changes, *tidy(model, fold)]
