@@ -22,7 +22,7 @@ import pathlib, distributed
 from tosmith import sweep
 pathlib.Path("nets.toml").write_text('version = 1\\n[[models]]\\nfile = "net.onnx"\\n')
 local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+with distributed.LocalCluster(n_workers=1, processes=False, resources={"host": 1}, **local) as cluster:
     (result,) = sweep.run_sweep("nets.toml", "nets.sqlite", scheduler=cluster.scheduler_address)
 assert result.status == "done", result
 """
