@@ -1,7 +1,6 @@
 """Reading and writing whole files, with errors that name the file."""
 
 import os
-import secrets
 from pathlib import Path
 
 from tosmith.errors import FileError
@@ -35,7 +34,7 @@ def real_path(path: Path) -> Path:
 def write_bytes(path: Path, data: bytes | bytearray | memoryview) -> None:
     """Write a file whole or not at all, even when another process writes the same one."""
     check_replaceable(path)
-    draft = path.parent / f".tosmith-{secrets.token_hex(8)}.part"
+    draft = path.parent / f".tosmith-{os.urandom(8).hex()}.part"
     try:
         try:
             draft.write_bytes(data)

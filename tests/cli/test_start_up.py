@@ -19,3 +19,19 @@ def test_a_callers_collector_is_left_alone(tosmith):
     before = gc.get_threshold()
     assert tosmith("--help").status == 0
     assert gc.get_threshold() == before
+
+
+INTERRUPTED_IMPORT = """
+import runpy, sys
+class Interrupting:
+    def find_spec(name, *more):
+        if name == "typer":
+            raise KeyboardInterrupt
+sys.meta_path.insert(0, Interrupting)
+runpy.run_module("tosmith", run_name="__main__")
+"""
+
+
+def test_ctrl_c_during_the_first_imports_is_quiet():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
