@@ -47,7 +47,7 @@ def test_from_a_git_url(repository, stranger):
     stranger.install(f"git+{repository.as_uri()}")
     assert_the_main_job_works(stranger)
     assert stranger.attempt("tosmith", "verify", "net.onnx").returncode == 1
-    follow_the_readme('pip install "tosmith[verify] @', repository, stranger.bin)
+    follow_the_readme('pip install "git+', repository, stranger.bin)
     stranger.tosmith("verify net.onnx")
 
 

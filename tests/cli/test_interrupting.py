@@ -26,7 +26,7 @@ def descendants(scratch):
 @pytest.mark.parametrize(
     "words",
     [
-        "bench net.onnx --engine reference --input x.npy --repetitions 100000000",
+        "bench net.onnx --engine reference --input x.npy --repetitions 10000000",
         "eval net.onnx --engine reference --dataset d.npz -o out.csv",
         "sweep sweep.toml --csv out.csv",
         "bundle net.onnx --triple aarch64-linux -o out",

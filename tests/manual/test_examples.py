@@ -18,7 +18,7 @@ from tosmith.frontends.registry import USER_CONVERTERS, Registry
 # Commands that cannot run here, each with the file that runs it and the words that show so.
 COVERED_ELSEWHERE = {
     "python3 -m venv .venv && ": ("tests/test_install.py", 'readme("python3 -m venv'),
-    'pip install "tosmith[verify] @ git+': ("tests/test_install.py", "readme('pip install"),
+    'pip install "git+': ("tests/test_install.py", "readme('pip install"),
     "pip wheel ": ("tests/test_install.py", 'readme("pip wheel'),
     "scripts/test": (".ci/run", "scripts/test\n"),
     "python tests/suites/arm_operators.py": (".ci/run", "tests/suites/arm_operators.py --sample"),
