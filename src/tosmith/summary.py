@@ -126,7 +126,11 @@ def _summarize_model(source: Any, selection: Mapping[str, Any]) -> Summary:
         return Summary(
             _declared(graph, graph.inputs), _declared(graph, graph.outputs), counts, error=str(error)
         )
-    return Summary(_ports(model.inputs), _ports(model.outputs), counts, describe(model), notes=model.notes)
+    loaded = Summary(_ports(model.inputs), _ports(model.outputs), counts, notes=model.notes)
+    try:
+        return replace(loaded, tosa=describe(model), notes=(*model.notes, *model._file_notes))
+    except TosmithError as error:
+        return replace(loaded, error=str(error))
 
 
 def describe(model: Model) -> Converted:

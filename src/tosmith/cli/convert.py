@@ -35,6 +35,8 @@ def convert(
     check_output(output, opset)
     converted = selection.load(model)
     converted.save(output, opset=opset)
+    if not is_onnx(output):
+        console.note(*converted._file_notes)
     size = output.stat().st_size
     written = describe_onnx(output) if is_onnx(output) else describe(converted)
     if json:

@@ -20,7 +20,6 @@ from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
 from tosmith.model.sources import Source, check_options, is_tosa, read_source
 from tosmith.passes.integer import with_known_scales
-from tosmith.passes.overflow import overflow_cautions
 
 _LARGEST_DIMENSION = 2**31 - 1
 
@@ -70,7 +69,7 @@ def load(
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
-    notes = [*read.notes, *imported.notes, *overflow_cautions(imported.graph)]
+    notes = [*read.notes, *imported.notes]
     if read.graph.metadata.get("properties", {}).get(seeded.KEY) == seeded.VALUE:
         notes.append(seeded.NOTE)
     for note in notes:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
@@ -14,10 +15,10 @@ from tosmith.passes.portability import for_validators
 
 
 class Model:
-    """A model in pure TOSA, with its source's interface. `tosmith.load` makes one.
+    """A graph of TOSA operators, with its source's types and interface. `tosmith.load` makes one.
 
     `inputs` and `outputs` map names to `TensorSpec`s, in the source's order. `notes` say what the
-    conversion assumed, and `requirements` which TOSA profiles and extensions the result needs.
+    conversion assumed.
     """
 
     def __init__(
@@ -31,13 +32,26 @@ class Model:
     ) -> None:
         self._relayout = relayout or Relayout()
         self._aliases = dict(aliases or {})  # other names that flags accept, such as signature keys
-        all_notes = list(notes)
         self._graph = graph  # with composites, and the source's types and ranks
-        self._legal = passes.legalize(graph, notes=all_notes)
-        self.requirements: tuple[str, ...] = tuple(verify(self._legal))
+        self._runnable = passes.runnable(graph)  # as sessions and bundles compute it
         self.inputs: Mapping[str, TensorSpec] = MappingProxyType(dict(inputs))
         self.outputs: Mapping[str, TensorSpec] = MappingProxyType(dict(outputs))
-        self.notes: tuple[str, ...] = tuple(all_notes)
+        self.notes: tuple[str, ...] = tuple(notes)
+
+    @cached_property
+    def _legal(self) -> Graph:
+        """As a file holds it, and a target takes it. It is refused if TOSA cannot hold the model."""
+        return passes.pure_tosa(self._graph, self._runnable)
+
+    @property
+    def _file_notes(self) -> list[str]:
+        """How a TOSA file of this model differs from a session."""
+        return passes.file_notes(self._graph)
+
+    @cached_property
+    def requirements(self) -> tuple[str, ...]:
+        """The TOSA profiles and extensions that a file of this model needs."""
+        return tuple(verify(self._legal))
 
     @names_wrong_arguments
     def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from tosmith.ir import Composite, DType, Graph, Level, Node, Op, Value
+from tosmith.ir import Composite, DType, Graph, Level, Node, Op, Value, verify
 from tosmith.passes.carriers import NARROWED, carry, needs_carrier
 from tosmith.passes.engine import apply_rules, rewrite
 from tosmith.passes.simplification import drop_idle_move, merge_reshapes
@@ -49,6 +49,22 @@ def legalize(
         lost = [_FLOAT_NOTE if dtype.is_float else _INTEGER_NOTE for dtype in NARROWED if dtype in carried]
         notes += [note for note in dict.fromkeys(lost) if note not in notes]
     return apply_rules(carry(graph, checked), [drop_idle_move, merge_reshapes]) if carried else graph
+
+
+def runnable(graph: Graph) -> Graph:
+    legal = legalize(graph)
+    verify(legal)
+    return legal
+
+
+def pure_tosa(graph: Graph, runnable: Graph) -> Graph:
+    return runnable
+
+
+def file_notes(graph: Graph) -> list[str]:
+    dtypes = {value.dtype for value in _values(graph)}
+    lost = [_FLOAT_NOTE if dtype.is_float else _INTEGER_NOTE for dtype in NARROWED if dtype in dtypes]
+    return list(dict.fromkeys(lost))
 
 
 def _values(graph: Graph) -> Iterator[Value]:
