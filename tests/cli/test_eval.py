@@ -140,7 +140,6 @@ def test_seeded_weights_get_a_warning(tosmith, save_model, weights):
             0,
             weights == "seeded",
         )
-    tosmith("eval net.tosa --dataset d.npz -o net.tosa.json").refused("net.tosa.json")
 
 
 def test_several_inputs_and_outputs(tosmith, save_model):

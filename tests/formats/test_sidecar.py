@@ -1,57 +1,30 @@
+"""Files of the first release, which kept their description beside them."""
+
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.onnx_models import single
+from support.described import INPUTS, assert_opens
 from support.saving import save
 
 import tosmith
-from tosmith import formats
 from tosmith.errors import FileError
-from tosmith.formats import seeded
-from tosmith.ir import DType, Graph, Quantization, TensorSpec, TensorType, placeholder, tosa
+from tosmith.ir import DType, Graph, TensorType, marks, placeholder, tosa
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-PIXELS = TensorSpec(np.dtype(np.uint8), (2, 3), Quantization((0.1, 0.25, 2.0), (128, 0, 255), axis=1))
-INPUTS = {"pixels": PIXELS, "ids": TensorSpec(np.dtype(np.int64), (2,))}
-OUTPUTS = {
-    "ids": INPUTS["ids"],
-    "mirrored": TensorSpec(np.dtype(np.uint8), (2, 3), Quantization((0.5,), (3,))),
-}
-
-
-def graph():
-    pixels, ids = placeholder(TensorType(DType.INT8, (2, 3))), placeholder(TensorType(DType.INT32, (2,)))
-    return Graph({"pixels": pixels, "ids": ids}, {"ids": ids + 1, "mirrored": tosa.REVERSE(pixels, axis=1)})
 
 
 @pytest.fixture
 def path(tmp_path):
-    formats.save(tmp_path / "net.tosa", graph(), INPUTS, OUTPUTS)
-    return tmp_path / "net.tosa"
+    shutil.copy(FIXTURES / "sidecar_v1.tosa.json", tmp_path / "net.tosa.json")
+    return shutil.copy(FIXTURES / "sidecar_v1.tosa", tmp_path / "net.tosa")
 
 
 @pytest.fixture
 def sidecar(path):
     return path.with_name("net.tosa.json")
-
-
-def assert_opens(path):
-    model = tosmith.load(path)
-    assert (list(model.inputs.items()), list(model.outputs.items())) == (
-        [*INPUTS.items()],
-        [*OUTPUTS.items()],
-    )
-    inputs = {"pixels": np.uint8([[0, 128, 255], [1, 2, 200]]), "ids": np.int64([-5, 7])}
-    outputs = tosmith.compile(model, engine="reference").run(inputs)
-    np.testing.assert_array_equal(outputs["ids"], inputs["ids"] + 1, strict=True)
-    np.testing.assert_array_equal(outputs["mirrored"], inputs["pixels"][:, ::-1], strict=True)
-
-
-def test_types_quantization_and_names_come_back(path):
-    assert_opens(path)
 
 
 def test_version_1_as_first_released_still_opens():
@@ -73,23 +46,32 @@ def test_a_cut_keeps_the_types_of_what_remains(path):
     assert dict(model.inputs) == dict(model.outputs) == {"ids": INPUTS["ids"]}
 
 
-def test_an_old_one_is_removed_when_there_is_nothing_to_say(path, sidecar):
-    x = placeholder(TensorType(DType.FP32, (1,)))
+def test_a_stale_one_is_kept_and_ignored(path, sidecar):
+    before, x = sidecar.read_bytes(), placeholder(TensorType(DType.FP32, (1,)))
     save(Graph({"x": x}, {"y": tosa.ABS(x)}), path)
-    assert not sidecar.exists()
-
-
-def test_no_model_is_left_when_its_sidecar_cannot_be_written(tmp_path):
-    (tmp_path / "net.tosa.json").mkdir()
-    with pytest.raises(FileError, match=r"cannot write .*net\.tosa\.json"):
-        formats.save(tmp_path / "net.tosa", graph(), INPUTS, OUTPUTS)
-    assert [entry.name for entry in tmp_path.iterdir()] == ["net.tosa.json"]
-
-
-def test_a_name_too_long_for_one_serves_a_model_that_needs_none(tmp_path):
-    x = placeholder(TensorType(DType.FP32, (1,)))
-    path = save(Graph({"x": x}, {"y": tosa.ABS(x)}), tmp_path / ("n" * 250 + ".tosa"))
+    assert sidecar.read_bytes() == before
     assert list(tosmith.load(path).outputs) == ["y"]
+
+
+def test_converting_the_pair_gives_a_file_that_stands_alone(path, tmp_path):
+    (tmp_path / "new").mkdir()
+    tosmith.load(path).save(tmp_path / "new/net.tosa")
+    assert [entry.name for entry in (tmp_path / "new").iterdir()] == ["net.tosa"]
+    assert_opens(tmp_path / "new/net.tosa")
+
+
+@pytest.mark.parametrize(
+    "name", ["uint8_cast.tosa", "int8_dequantized.tosa", "uint8_quantized.tosa", "int8_convolved.vgf"]
+)
+def test_a_file_that_has_lost_its_sidecar_is_refused(name):
+    with pytest.raises(FileError, match=rf"needs '.*{name}\.json'.*\n.*convert the source again"):
+        tosmith.load(FIXTURES / "without_sidecar" / name)
+
+
+def test_a_file_of_plain_integers_never_had_one():
+    session = tosmith.compile(tosmith.load(FIXTURES / "without_sidecar/int8_product.tosa"), "reference")
+    a = np.int8([[-128, 127], [3, -4]])
+    np.testing.assert_array_equal(session.run({"a": a})["y"], (a.astype(int) - 3) @ [[1, 2], [3, 4]])
 
 
 FAULTS = {
@@ -128,20 +110,6 @@ def test_one_that_is_not_a_sidecar_is_refused(content, path, sidecar):
         tosmith.load(path)
 
 
-@pytest.mark.parametrize("suffix", [".tosa", ".vgf"])
-def test_the_mark_of_seeded_weights_lasts_until_other_weights_are_saved(tmp_path, suffix):
-    if suffix == ".vgf":
-        pytest.importorskip("vgfpy")
-    proto, _ = single("Neg", np.float32([1, 2]))
-    path, again = tmp_path / f"net{suffix}", tmp_path / "again.onnx"
-    proto.metadata_props.add(key="tosmith.weights", value="seeded")
-    tosmith.load(proto).save(path)
-    document = json.loads(Path(f"{path}.json").read_text())
-    assert (document["version"], document["tosmith.weights"]) == (1, "seeded")
-    assert seeded.NOTE in tosmith.load(path).notes
-    tosmith.load(path).save(again)
-    assert seeded.NOTE in tosmith.load(again).notes
-
-    del proto.metadata_props[:]
-    tosmith.load(proto).save(path)
-    assert seeded.NOTE not in tosmith.load(path).notes
+def test_its_mark_of_seeded_weights_is_read(path, sidecar):
+    sidecar.write_text(json.dumps(json.loads(sidecar.read_text()) | {"tosmith.weights": "seeded"}))
+    assert marks.NOTES["seeded"] in tosmith.load(path).notes

@@ -83,7 +83,7 @@ def test_what_spirv_lacks_is_refused_by_name(case, words, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_sidecar_holds_the_names_and_types_of_the_source(tmp_path):
+def test_the_file_holds_the_names_and_types_of_the_source(tmp_path):
     x = placeholder(TensorType(DType.INT8, (3,)))
     spec = TensorSpec(np.dtype(np.uint8), (3,), Quantization((0.5,), (128,)))
     formats.save(tmp_path / "net.vgf", Graph({"x": x}, {"y": tosa.BITWISE_NOT(x)}), {"x": spec}, {"y": spec})
@@ -91,8 +91,7 @@ def test_the_sidecar_holds_the_names_and_types_of_the_source(tmp_path):
         model = tosmith.load(path)
         assert (dict(model.inputs), dict(model.outputs)) == ({"x": spec}, {"y": spec})
         assert run(path, np.uint8([0, 5, 200]))[0].tolist() == [255, 250, 55]
-    (tmp_path / "net.vgf.json").unlink()
-    assert list(tosmith.load(tmp_path / "net.vgf").inputs) == ["input_0"]
+    assert [entry.name for entry in tmp_path.iterdir()] == ["net.vgf"]
 
 
 def test_start_at_and_end_at_cut_at_named_tensors(tmp_path):

@@ -1,7 +1,8 @@
-""".tosa and .vgf files, the SPIR-V in a .vgf, and their sidecars."""
+""".tosa and .vgf files, the SPIR-V in a .vgf, their descriptions, and the first release's sidecars."""
 
 import contextlib
 import math
+import shutil
 import struct
 import tempfile
 from dataclasses import replace
@@ -19,7 +20,6 @@ from support.vgf_packages import two_segments, with_shader
 
 import tosmith
 from tosmith import formats
-from tosmith.formats import sidecar
 from tosmith.formats.assemble import assemble
 from tosmith.formats.flatten import flatten
 from tosmith.formats.listing import Operator, Tensor
@@ -30,10 +30,11 @@ from tosmith.formats.tosa_schema import DTYPE_CODES
 from tosmith.formats.tosa_writer import write_tosa
 from tosmith.formats.vgf.decoder import decode
 from tosmith.formats.vgf.encoder import encode
-from tosmith.ir import DType, Graph, Quantization, TensorSpec, TensorType, Value, placeholder, tosa
+from tosmith.ir import DType, TensorType, Value, placeholder, tosa
 from tosmith.ir.operators import control
 from tosmith.summary import describe, multiply_adds, summarize
 
+_FIXTURES = Path(__file__).parents[1] / "fixtures"
 _INT32S = [number for number in NUMBERS if -(2**31) <= number < 2**31]
 # Our writer, or the operator's own rule, may not take a change.
 _REFUSALS = (tosmith.ConversionError, ValueError, LookupError, TypeError, OverflowError, AttributeError)
@@ -51,11 +52,7 @@ def _graphs():
 
 
 def _saved(graphs, folder, suffix):
-    """Without sidecars, which would refuse any changed file by its digest."""
-    paths = [save(graph, folder / f"{k}{suffix}") for k, graph in enumerate(graphs)]
-    for path in paths:
-        sidecar.path_of(path).unlink(missing_ok=True)
-    return paths
+    return [save(graph, folder / f"{k}{suffix}") for k, graph in enumerate(graphs)]
 
 
 def tosa_files(folder):
@@ -74,15 +71,30 @@ def packages(folder):
 
 
 def sidecars(folder):
-    types = {"pixels": (DType.INT8, np.uint8), "ids": (DType.INT32, np.int64), "x": (DType.FP32, np.float64)}
-    inputs = {name: placeholder(TensorType(carrier, (2, 3))) for name, (carrier, _) in types.items()}
-    specs = {name: TensorSpec(np.dtype(dtype), (2, 3)) for name, (_, dtype) in types.items()}
-    specs["pixels"] = replace(specs["pixels"], quantization=Quantization((0.5, 2.0), (128, 0)))
-    graph = Graph(inputs, {f"{name}'": tosa.REVERSE(x, axis=1) for name, x in inputs.items()})
-    paths = [folder / "net.tosa", folder / "net.vgf"]
-    for path in paths:
-        formats.save(path, graph, specs, {f"{name}'": spec for name, spec in specs.items()})
-    return list(map(sidecar.path_of, paths))
+    files = [Path(shutil.copy(file, folder)) for file in sorted(_FIXTURES.glob("sidecar_v1.*"))]
+    return [file for file in files if file.suffix == ".json"]
+
+
+def described_files(folder):
+    return [Path(shutil.copy(_FIXTURES / "description_v1.tosa", folder))]
+
+
+def undescribed_files(folder):
+    return [Path(shutil.copy(file, folder)) for file in sorted(_FIXTURES.glob("without_sidecar/*.tosa"))]
+
+
+def use_undescribed(path):
+    try:
+        use(path)
+    except tosmith.FileError as error:
+        if "an earlier tosmith" not in str(error):  # the right answer for most of the sound files
+            raise
+
+
+def mutate_description(data, rng):
+    listing = read_tosa(data)
+    text = mutate_json(listing.description.encode(), rng).decode(errors="replace")
+    return bytes(write_tosa(replace(listing, nested={}, description=text)))
 
 
 def use(path):
@@ -256,6 +268,8 @@ def mutate_module(data, rng):
 PARSERS = {
     "tosa": Parser(tosa_files, use, mutate_tosa, 250),
     "sidecar": Parser(sidecars, lambda path: use(path.with_suffix("")), mutate_json, 100),
+    "description": Parser(described_files, use, mutate_description, 100),
+    "undescribed": Parser(undescribed_files, use_undescribed, mutate_tosa, 100),
     "vgf": Parser(packages, use_package, mutate_container, 100),
     "spirv": Parser(single_segments, use_package, mutate_module, 100),
 }

@@ -114,7 +114,8 @@ def keys(value):
 @pytest.mark.parametrize(
     ("fixture", "title"),
     [
-        ("sidecar_v1.tosa.json", "The sidecar"),
+        ("sidecar_v1.tosa.json", "The description"),
+        ("description_v1.json", "The description"),
         ("predictions_v1.json", "Predictions"),
         ("target_v1.toml", "Target files"),
         ("plan_v1/plan.json", "Partition plans"),

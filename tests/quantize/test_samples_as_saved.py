@@ -33,7 +33,7 @@ def command(source, calibration):
 def result(source, calibration):
     done = command(source, calibration)
     assert done.exit_code == 0, done.output
-    return source.with_suffix(".tosa").read_bytes(), source.with_suffix(".tosa.json").read_bytes()
+    return source.with_suffix(".tosa").read_bytes()
 
 
 def archive(path, array, save=np.savez):

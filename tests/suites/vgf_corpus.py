@@ -22,7 +22,7 @@ import tosmith
 
 
 def run(model, arrays):
-    """Arm's file has no sidecar, so it takes each input in the type that carries it."""
+    """Arm's file has no description, so it takes each input in the type that carries it."""
     feeds = {name: x.astype(spec.dtype) for (name, spec), x in zip(model.inputs.items(), arrays, strict=True)}
     return list(tosmith.compile(model, engine="reference").run(feeds).values())
 

@@ -85,7 +85,7 @@ def eval(
     second = selection.load(other_file) if other_file else first
     other_samples = opened(second) if other_file else samples
     console.note(*(f"{against}: {note}" for note in other_samples.notes if note not in samples.notes))
-    _warn_if_seeded({model: first, other_file or model: second})
+    _warn_if_untrained({model: first, other_file or model: second})
     if output:
         export.check_suffix(output)
         data.check_destination(output, [model, other_file or model, *samples.files])
@@ -125,14 +125,13 @@ def eval(
         console.document(document)
 
 
-def _warn_if_seeded(models: dict[Path, Model]) -> None:
-    from tosmith.formats import seeded
+def _warn_if_untrained(models: dict[Path, Model]) -> None:
+    from tosmith.ir import marks
 
+    kinds = {marks.SEEDED: "the zoo's seeded weights", marks.UNTRAINED: "untrained weights"}
     for path, model in models.items():
-        if seeded.NOTE in model.notes:
-            console.warn(
-                f"'{path}' has the zoo's seeded weights, so its accuracy is chance and means nothing"
-            )
+        if mark := marks.mark_among(model.notes):
+            console.warn(f"'{path}' has {kinds[mark]}, so its accuracy is chance and means nothing")
 
 
 def _show(score: Score) -> None:

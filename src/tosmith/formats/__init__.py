@@ -8,31 +8,54 @@ from tosmith.errors import ConversionError, FileError, InputError
 from tosmith.formats import onnx, tosa_file, vgf
 from tosmith.formats.flatten import flatten
 from tosmith.formats.mlir_writer import write_mlir
-from tosmith.formats.model_file import Specs
-from tosmith.ir import Graph, Level, Shape
+from tosmith.formats.model_file import Contents, Specs, select
+from tosmith.ir import Graph, Level, Shape, marks
 
-__all__ = ["READABLE", "WRITABLE", "Specs", "check_output", "check_suffix", "is_onnx", "load", "onnx", "save"]
+__all__ = [
+    "READABLE",
+    "WRITABLE",
+    "Specs",
+    "check_output",
+    "check_suffix",
+    "is_onnx",
+    "load",
+    "onnx",
+    "read",
+    "save",
+]
 
 
-def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool) -> None:
+def _save_mlir(path: Path, graph: Graph, inputs: Specs, outputs: Specs, mark: str | None) -> None:
     files.write_bytes(path, write_mlir(flatten(graph), graph.inputs, graph.outputs))
 
 
-_SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs, bool], None]] = {
+_SAVERS: dict[str, Callable[[Path, Graph, Specs, Specs, str | None], None]] = {
     ".tosa": tosa_file.save,
     ".mlir": _save_mlir,
     ".vgf": vgf.save,
 }
-_LOADERS = {".tosa": tosa_file.load, ".vgf": vgf.load}
-READABLE = tuple(_LOADERS)
+_READERS = {".tosa": tosa_file.read, ".vgf": vgf.read}
+READABLE = tuple(_READERS)
 WRITABLE = tuple(_SAVERS)
 
 
+def read(path: Path) -> Contents:
+    """Of a file with a `READABLE` suffix."""
+    return _READERS[path.suffix.lower()](path)
+
+
 def load(
-    path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
+    path: Path,
+    shapes: Mapping[str, Shape],
+    start_at: Sequence[str],
+    end_at: Sequence[str],
+    notes: list[str] | None = None,
 ) -> tuple[Graph, Specs, Specs]:
-    """Open a file of a `READABLE` suffix."""
-    return _LOADERS[path.suffix.lower()](path, shapes, start_at, end_at)
+    """`notes` is told if the file marks its weights."""
+    contents = read(path)
+    if notes is not None:
+        notes += marks.notes_of(contents.description.mark)
+    return select(path, contents, shapes, start_at, end_at)
 
 
 def check_suffix(path: Path) -> None:
@@ -58,7 +81,7 @@ def check_output(path: Path, opset: int | None) -> None:
     onnx.check_opset(opset)
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool = False) -> None:
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, mark: str | None = None) -> None:
     """Write a graph that the verifier accepts, in the format that the suffix names."""
     check_suffix(path)
     for role, specs, flag in (("input", inputs, "--start-at"), ("output", outputs, "--end-at")):
@@ -70,4 +93,4 @@ def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: boo
                 )
     inputs = {name: inputs[name] for name in graph.inputs}
     outputs = {name: outputs[name] for name in graph.outputs}
-    _SAVERS[path.suffix.lower()](path, graph, inputs, outputs, is_seeded)
+    _SAVERS[path.suffix.lower()](path, graph, inputs, outputs, mark)

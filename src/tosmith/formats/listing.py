@@ -49,6 +49,8 @@ class Listing:
     main: Block
     nested: Mapping[str, Block]
     stored_bytes: int = 0  # of what it was read from, which bounds the constants that it may declare
+    description: str | None = None  # the JSON that tosmith keeps in its own files
+    is_foreign: bool = False  # another tool wrote it, though perhaps from a file of ours
 
 
 def operand_params(op: Op) -> list[Param]:

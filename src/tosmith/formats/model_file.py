@@ -1,20 +1,29 @@
-"""A .tosa or .vgf file and its sidecar, as one model."""
+"""A .tosa or .vgf file and its description, as one model."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tosmith import files
 from tosmith.errors import ConversionError, FileError, InputError, require
-from tosmith.formats import sidecar
+from tosmith.formats import description, sidecar
 from tosmith.formats.assemble import assemble
+from tosmith.formats.description import Description
 from tosmith.formats.listing import Block, Listing
-from tosmith.formats.sidecar import Interface, Port
 from tosmith.ir import Graph, Shape, TensorSpec, Value, format_shape
+from tosmith.ir.annotations import annotated
 
 Specs = Mapping[str, TensorSpec]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`declared` has the tensors of which the file says more than TOSA's type."""
+
+    listing: Listing
+    description: Description
+    declared: Specs
 
 
 @contextmanager
@@ -26,36 +35,24 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(f"cannot read '{path}': {error}") from None
 
 
-def write(
-    path: Path, content: memoryview, declared: Specs, inputs: Specs, outputs: Specs, is_seeded: bool
-) -> None:
-    """`declared` has the file's tensors that carry the model's `inputs`, then those of its `outputs`."""
-    tensors = iter(declared)
-    interface = Interface(
-        {name: Port(next(tensors), spec) for name, spec in inputs.items()},
-        {name: Port(next(tensors), spec) for name, spec in outputs.items()},
-        is_seeded,
-    )
-    files.write_bytes(path, content)
-    try:
-        sidecar.save(path, content, declared, interface)
-    except FileError:
-        path.unlink()  # alone, it would open with the wrong names or types
-        raise
+def description_of(path: Path, content: bytes, listing: Listing) -> Description:
+    """A file that describes itself has no sidecar, whatever lies beside it."""
+    if listing.description is None:
+        return sidecar.load(path, content, listing)
+    with reading(path):
+        return description.read(listing.description, listing.main)
 
 
 def select(
     path: Path,
-    content: bytes,
-    listing: Listing,
-    declared: Specs,
+    contents: Contents,
     shapes: Mapping[str, Shape],
     start_at: Sequence[str],
     end_at: Sequence[str],
 ) -> tuple[Graph, Specs, Specs]:
-    """The wanted part of a file. `declared` has the tensors of which it says more than TOSA's type."""
+    """The wanted part of a file."""
+    listing, described = contents.listing, contents.description
     main = listing.main
-    described = sidecar.load(path, content, main) or Interface({}, {})
     inputs = {name: port.tensor for name, port in described.inputs.items()} or _by_name(main.inputs)
     outputs = {name: port.tensor for name, port in described.outputs.items()} or _by_name(main.outputs)
     starts = {name: _resolve(name, outputs | inputs, main, "--start-at") for name in start_at}
@@ -73,7 +70,7 @@ def select(
     graph = replace(graph, inputs=read)
     _check_shapes(shapes, graph.inputs)
     known = {
-        **declared,
+        **contents.declared,
         **{p.tensor: p.spec for p in (*described.inputs.values(), *described.outputs.values())},
     }
 
@@ -82,7 +79,9 @@ def select(
             name: known.get(tensors[name], TensorSpec(x.dtype.numpy, x.shape)) for name, x in values.items()
         }
 
-    return graph, specs(graph.inputs, inputs), specs(graph.outputs, outputs)
+    return graph, *annotated(
+        specs(graph.inputs, inputs), specs(graph.outputs, outputs), described.annotations
+    )
 
 
 def _by_name(tensors: Sequence[str]) -> dict[str, str]:

@@ -56,7 +56,9 @@ def read_tosa(data: bytes) -> Listing:
     require(blocks, "it holds no graph")
     # Control flow names a region in some files, and a block in others.
     named = {block.name: block for block in reversed(blocks)} | by_region
-    return Listing(named.get("main", blocks[0]), named, len(data))
+    description = root.string(GraphField.DESCRIPTION) or None
+    is_foreign = not description and root.field_count > GraphField.REGIONS + 1  # Arm's add their versions
+    return Listing(named.get("main", blocks[0]), named, len(data), description, is_foreign)
 
 
 def _check_version(version: Table | None) -> None:

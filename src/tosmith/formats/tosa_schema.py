@@ -18,6 +18,7 @@ SHAPE_DTYPE = 10
 
 class GraphField(IntEnum):
     VERSION, REGIONS = range(2)
+    DESCRIPTION = 100  # ours, far past Arm's. A FlatBuffer's readers skip the fields that they do not know
 
 
 class VersionField(IntEnum):

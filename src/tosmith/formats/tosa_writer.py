@@ -40,7 +40,7 @@ def write_tosa(listing: Listing) -> memoryview:
     try:
         # A buffer that is large enough from the start is never copied.
         writer = _Writer(weights + _ROOM_FOR_AN_OPERATOR * sum(len(b.operators) + 1 for b in blocks))
-        return writer.finish(blocks)
+        return writer.finish(blocks, listing.description)
     except flatbuffers.builder.BuilderSizeError:
         raise ConversionError(
             f"a .tosa file ends at 2 GiB, and the weights take {weights / 2**30:.2f} GiB\n"
@@ -56,11 +56,12 @@ class _Writer:
         self.no_data = self._bytes(b"")
         self.no_attributes = self._table({})
 
-    def finish(self, blocks: Sequence[Block]) -> memoryview:
+    def finish(self, blocks: Sequence[Block], description: str | None) -> memoryview:
+        ours: dict[int, _Field] = {GraphField.DESCRIPTION: self._string(description)} if description else {}
         regions = [self._region(block) for block in blocks]
         numbers = {field: (_WORD, number) for field, number in enumerate(_VERSION)}
         version = self._table({**numbers, VersionField.DRAFT: (_BYTE, False)})
-        root = self._table({GraphField.VERSION: version, GraphField.REGIONS: self._list(regions)})
+        root = self._table({GraphField.VERSION: version, GraphField.REGIONS: self._list(regions), **ours})
         self.builder.Finish(root[1], IDENTIFIER)
         return memoryview(self.builder.Bytes)[self.builder.Head() :]
 

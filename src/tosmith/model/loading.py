@@ -11,10 +11,9 @@ import numpy as np
 from tosmith import formats, passes
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import Caution, InputError, TosmithWarning
-from tosmith.formats import seeded, sidecar
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
-from tosmith.ir import Graph, Shape
+from tosmith.ir import Graph, Shape, marks
 from tosmith.ir.limits import Allowance
 from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
@@ -60,8 +59,10 @@ def load(
             raise InputError(
                 "--rounding: a TOSA file's rounding is fixed, so give it when converting the source"
             )
-        graph, inputs, outputs = formats.load(Path(source), sized, starts, ends)
-        return _model(graph, inputs, outputs, io_layout, [seeded.NOTE] * sidecar.says_seeded(Path(source)))
+        notes: list[str] = []
+        graph, inputs, outputs = formats.load(Path(source), sized, starts, ends, notes)
+        _warn(notes)
+        return _model(graph, inputs, outputs, io_layout, notes)
     read = source if isinstance(source, Source) else read_source(source, **reading)
     allowance = Allowance()
     with allowance.in_force():
@@ -69,14 +70,17 @@ def load(
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
-    notes = [*read.notes, *imported.notes]
-    if read.graph.metadata.get("properties", {}).get(seeded.KEY) == seeded.VALUE:
-        notes.append(seeded.NOTE)
-    for note in notes:
-        if isinstance(note, Caution):
-            warnings.warn(note, TosmithWarning, stacklevel=3)
+    mark = read.graph.metadata.get("properties", {}).get(marks.KEY)
+    notes = [*read.notes, *imported.notes, *marks.notes_of(mark)]
+    _warn(notes)
     with allowance.in_force():
         return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
+
+
+def _warn(notes: Sequence[str]) -> None:
+    for note in notes:
+        if isinstance(note, Caution):
+            warnings.warn(note, TosmithWarning, stacklevel=4)
 
 
 def _model(

@@ -8,8 +8,7 @@ from types import MappingProxyType
 
 from tosmith import formats, passes
 from tosmith.arguments import names_wrong_arguments
-from tosmith.formats import seeded
-from tosmith.ir import Graph, TensorSpec, verify
+from tosmith.ir import Graph, TensorSpec, marks, verify
 from tosmith.model.layout import Relayout
 from tosmith.passes.portability import for_validators
 
@@ -56,13 +55,13 @@ class Model:
     @names_wrong_arguments
     def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:
         """The suffix picks the format. `opset` is for `.onnx`: 11 or later, and 17 by default."""
-        file, is_seeded = Path(path), seeded.NOTE in self.notes
+        file, mark = Path(path), marks.mark_among(self.notes)
         formats.check_output(file, opset)
         if formats.is_onnx(file):
             chosen = opset or formats.onnx.DEFAULT_OPSET
-            formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen, is_seeded)
+            formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen, mark)
         else:
-            formats.save(file, for_validators(self._legal), self.inputs, self.outputs, is_seeded)
+            formats.save(file, for_validators(self._legal), self.inputs, self.outputs, mark)
 
     def __repr__(self) -> str:
         sides = [

@@ -15,7 +15,7 @@ from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import fit_array
 from tosmith.errors import Caution, ConversionError, InputError, TosmithError
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
-from tosmith.ir import Array, TensorSpec
+from tosmith.ir import Array, TensorSpec, marks
 from tosmith.model import Model, load
 from tosmith.repair import proof
 from tosmith.repair.choosing import Draft, improve
@@ -112,7 +112,7 @@ class Repairer:
 
     def _written(self) -> _Start:
         model, opset = load(self._source, **self._options), max(self._newest, OLDEST_OPSET)
-        proto = to_onnx(model._graph, model.inputs, model.outputs, opset)
+        proto = to_onnx(model._graph, model.inputs, model.outputs, opset, marks.mark_among(model.notes))
         self.notes += model.notes
         self._aliases = model._aliases
         change = Change(

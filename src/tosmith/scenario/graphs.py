@@ -84,7 +84,7 @@ class OpenGraph:
         }
         if not signed:
             return
-        with suppress(FileError):  # the run itself does not need the sidecar
+        with suppress(FileError):  # the run itself does not need the description
             sources = sources_of(context.paths[self._resource.uid], self._graph, self._ports)
             for port, storage in signed.items():
                 if meant := port.meant_format(sources.get(port)):

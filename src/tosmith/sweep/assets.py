@@ -1,13 +1,16 @@
 """The files that a sweep reads: which they are, their hash, and where a worker keeps its copy."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tosmith import formats
 from tosmith.errors import FileError
 from tosmith.files import real_path
-from tosmith.formats import seeded, sidecar
+from tosmith.formats import sidecar
+from tosmith.ir import marks
 from tosmith.model.sources import is_tosa
 
 
@@ -38,8 +41,7 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
         elif path.suffix.lower() == ".onnx" and path.is_file():
             members, is_seeded = _onnx_files(path)
         elif path.is_file() and is_tosa(path):
-            members = [path, *filter(Path.is_file, [sidecar.path_of(path)])]
-            is_seeded = sidecar.says_seeded(path)
+            members, is_seeded = _tosa_files(path)
         elif path.is_file() and path.suffix != ".index":
             members = [path]
         else:
@@ -77,6 +79,16 @@ def _checkpoint_files(path: Path) -> list[Path]:
     return sorted(entry for entry in path.parent.iterdir() if entry.name.startswith(starts))
 
 
+def _tosa_files(path: Path) -> tuple[list[Path], bool]:
+    """The file and any sidecar that it needs; and whether its weights are marked as seeded."""
+    with_sidecar = [path, *filter(os.path.isfile, [sidecar.path_of(path)])]
+    try:
+        contents = formats.read(path)
+    except FileError:
+        return with_sidecar, False  # its points fail, with the reader's message
+    return [path] if contents.listing.description else with_sidecar, contents.description.mark == marks.SEEDED
+
+
 def _onnx_files(path: Path) -> tuple[list[Path], bool]:
     """The file and its external data; and whether the zoo marked its weights as seeded."""
     import onnx
@@ -94,4 +106,4 @@ def _onnx_files(path: Path) -> tuple[list[Path], bool]:
     places = sorted({Path(text(entry.value)) for entry in entries if entry.key == "location"})
     inside = [path.parent / place for place in places if not place.is_absolute() and ".." not in place.parts]
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
-    return [path, *filter(Path.is_file, inside)], metadata.get(seeded.KEY) == seeded.VALUE
+    return [path, *filter(Path.is_file, inside)], metadata.get(marks.KEY) == marks.SEEDED

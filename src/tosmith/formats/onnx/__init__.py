@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tosmith import files
 from tosmith.errors import InputError
-from tosmith.formats import seeded
+from tosmith.formats.description import onnx_properties
 from tosmith.formats.model_file import Specs
 from tosmith.ir import Graph
 
@@ -28,12 +28,17 @@ def check_opset(opset: int) -> None:
         raise InputError(f"--opset must be from {OLDEST_OPSET} to {newest}, and is {opset!r}")
 
 
-def to_onnx(graph: Graph, inputs: Specs, outputs: Specs, opset: int = DEFAULT_OPSET) -> onnx.ModelProto:
+def to_onnx(
+    graph: Graph, inputs: Specs, outputs: Specs, opset: int = DEFAULT_OPSET, mark: str | None = None
+) -> onnx.ModelProto:
     """`graph` is best taken from before legalizing, when it has its composites and the source's types."""
     from tosmith.formats.onnx.writer import write_model
 
     check_opset(opset)
-    return write_model(graph, inputs, outputs, opset)
+    model = write_model(graph, inputs, outputs, opset)
+    for key, value in onnx_properties(inputs, outputs, mark).items():
+        model.metadata_props.add(key=key, value=value)
+    return model
 
 
 def save(
@@ -42,9 +47,6 @@ def save(
     inputs: Specs,
     outputs: Specs,
     opset: int = DEFAULT_OPSET,
-    is_seeded: bool = False,
+    mark: str | None = None,
 ) -> None:
-    model = to_onnx(graph, inputs, outputs, opset)
-    if is_seeded:
-        model.metadata_props.add(key=seeded.KEY, value=seeded.VALUE)
-    files.write_bytes(path, model.SerializeToString())
+    files.write_bytes(path, to_onnx(graph, inputs, outputs, opset, mark).SerializeToString())

@@ -18,6 +18,7 @@ from tosmith.formats.spirv.binary import (
 )
 from tosmith.formats.spirv.builder import Builder, Section
 from tosmith.formats.spirv.numbering import Code, Decoration
+from tosmith.formats.spirv.remarks import add_description
 from tosmith.ir import DType, Kind, Param, Shape, TensorType, constant, tosa
 
 # As with Arm's converter, a constant of more elements lies outside the module.
@@ -27,12 +28,13 @@ _NUMBERS = {op.code: number for number, op in OPERATORS.items()}
 _ACCUMULATOR_NUMBERS = {dtype: number for number, dtype in ACCUMULATORS.items()}
 
 
-def write_graph_module(block: Block, entry: str) -> tuple[bytes, list[str]]:
+def write_graph_module(block: Block, entry: str, description: str = "") -> tuple[bytes, list[str]]:
     """The module, and the tensors that are its graph constants 0, 1, 2...
 
     The inputs and then the outputs take the bindings 0, 1, 2... of descriptor set 0.
     """
     writer = _Writer(block)
+    add_description(writer.builder, description)
     return writer.write(entry), writer.graph_constants
 
 

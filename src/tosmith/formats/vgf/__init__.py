@@ -1,26 +1,28 @@
 """VGF, the container in which Arm's ML SDK for Vulkan deploys a model. Only writing needs the `vgf` extra."""
 
 import os
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tosmith import files
 from tosmith.errors import ConversionError, FileError
 from tosmith.formats import model_file, sidecar
 from tosmith.formats.assemble import assemble
-from tosmith.formats.model_file import Specs
+from tosmith.formats.description import describe
+from tosmith.formats.model_file import Contents, Specs
+from tosmith.formats.spirv.remarks import description_in, names_its_writer
 from tosmith.formats.vgf.decoder import decode
 from tosmith.formats.vgf.encoder import encode
 from tosmith.formats.vgf.joining import alone, constant_array, interface_specs, join
 from tosmith.formats.vgf.package import Package, Segment
-from tosmith.formats.vgf.packaging import package_graph
-from tosmith.ir import Graph, Shape, TensorSpec
+from tosmith.formats.vgf.packaging import package_graph, port_names
+from tosmith.ir import Graph, TensorSpec
 
 __all__ = [
     "Package",
     "Segment",
     "constant_array",
-    "load",
+    "read",
     "read_package",
     "save",
     "segment_graph",
@@ -35,14 +37,21 @@ def read_package(path: Path) -> Package:
 
 
 def source_interface(path: Path, package: Package) -> list[tuple[str, TensorSpec]]:
-    """The source's inputs, then its outputs, if the file has a sidecar. A VGF may hold uint8 as int8."""
-    if not os.path.lexists(sidecar.path_of(path)):
-        return []
+    """The source's inputs, then its outputs, if the file is described. A VGF may hold uint8 as int8."""
     with model_file.reading(path):
-        block = join(package).main
-    found = sidecar.load(path, files.read_bytes(path), block)
-    sides = (found.inputs, found.outputs) if found else ()
-    return [(name, port.spec) for side in sides for name, port in side.items()]
+        if _description_in(package) is None and not os.path.lexists(sidecar.path_of(path)):
+            return []
+    found = read(path).description
+    return [(name, port.spec) for side in (found.inputs, found.outputs) for name, port in side.items()]
+
+
+def _description_in(package: Package) -> str | None:
+    """It describes one module, which someone may since have packed with others, or under other names."""
+    names = [binding.name for binding in (*package.inputs, *package.outputs)]
+    if len(package.segments) != 1 or names != port_names(len(package.inputs), len(package.outputs)):
+        return None
+    code = package.modules[package.segments[0].module].code
+    return description_in(code) if isinstance(code, bytes) else None
 
 
 def segment_graph(package: Package, segment: Segment) -> Graph:
@@ -54,16 +63,15 @@ def segment_graph(package: Package, segment: Segment) -> Graph:
         raise FileError(f"cannot read the VGF: {error}") from None
 
 
-def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, is_seeded: bool) -> None:
-    package = package_graph(graph)
-    model_file.write(path, encode(package), interface_specs(package), inputs, outputs, is_seeded)
+def save(path: Path, graph: Graph, inputs: Specs, outputs: Specs, mark: str | None) -> None:
+    text = describe(port_names(len(inputs), len(outputs)), inputs, outputs, mark)
+    files.write_bytes(path, encode(package_graph(graph, text)))
 
 
-def load(
-    path: Path, shapes: Mapping[str, Shape], start_at: Sequence[str], end_at: Sequence[str]
-) -> tuple[Graph, Specs, Specs]:
+def read(path: Path) -> Contents:
     content = files.read_bytes(path)
     with model_file.reading(path):
         package = decode(content)
-        listing = join(package)
-    return model_file.select(path, content, listing, interface_specs(package), shapes, start_at, end_at)
+        is_foreign = any(names_its_writer(module.file_content) for module in package.modules)
+        listing = replace(join(package), description=_description_in(package), is_foreign=is_foreign)
+    return Contents(listing, model_file.description_of(path, content, listing), interface_specs(package))

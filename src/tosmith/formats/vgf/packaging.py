@@ -28,7 +28,11 @@ _SEGMENT = "graph_segment_0"
 _FORMATS = {dtype.numpy: format for format, dtype in FORMAT_DTYPES.items()}
 
 
-def package_graph(graph: Graph) -> Package:
+def port_names(inputs: int, outputs: int) -> list[str]:
+    return [*(f"input_{k}" for k in range(inputs)), *(f"output_{k}" for k in range(outputs))]
+
+
+def package_graph(graph: Graph, description: str = "") -> Package:
     if graph.variables:
         raise ConversionError(
             f"variable {next(iter(graph.variables))!r} lasts between runs, and a VGF has no variables\n"
@@ -41,7 +45,7 @@ def package_graph(graph: Graph) -> Package:
             f"input {name!r} is {x.type}, and a VGF has neither rank 0 nor a RESHAPE of int48\n"
             "  write a .tosa file",
         )
-    spirv, weights = write_graph_module(block, _ENTRY_POINT)
+    spirv, weights = write_graph_module(block, _ENTRY_POINT, description)
     unsigned = _unsigned_tensors(block)
     resources: list[Resource] = []
 
@@ -54,13 +58,14 @@ def package_graph(graph: Graph) -> Package:
         return len(resources) - 1
 
     constants = tuple(Constant(add(name, Category.CONSTANT), _bytes(block, name)) for name in weights)
-    inputs = tuple(Binding(k, add(name, Category.INPUT), f"input_{k}") for k, name in enumerate(block.inputs))
-    outputs = tuple(
-        Binding(len(inputs) + k, add(name, Category.OUTPUT), f"output_{k}")
-        for k, name in enumerate(block.outputs)
-    )
+    names = port_names(len(block.inputs), len(block.outputs))
+    carried = [add(x, Category.INPUT) for x in block.inputs] + [
+        add(y, Category.OUTPUT) for y in block.outputs
+    ]
+    bindings = tuple(Binding(k, resource, names[k]) for k, resource in enumerate(carried))
+    inputs, outputs = bindings[: len(block.inputs)], bindings[len(block.inputs) :]
     module = Module(ModuleKind.GRAPH, _ENTRY_POINT, _ENTRY_POINT, Language.SPIRV, spirv)
-    sets, ids = (DescriptorSet(0, inputs + outputs),), {k: k for k in range(len(constants))}
+    sets, ids = (DescriptorSet(0, bindings),), {k: k for k in range(len(constants))}
     segment = Segment(ModuleKind.GRAPH, _SEGMENT, 0, sets, inputs, outputs, ids)
     return Package((module,), tuple(resources), (segment,), inputs, outputs, constants)
 

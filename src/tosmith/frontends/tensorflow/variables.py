@@ -7,13 +7,9 @@ from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.context import Context, static
 from tosmith.frontends.tensorflow.registry import converts
-from tosmith.ir import Array, Value, constant
+from tosmith.ir import Array, Value, constant, marks
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
-_UNTRAINED = (
-    "the weights are untrained: the graph holds no values for its variables, so they come from its "
-    "initialisers; --checkpoint gives the trained ones"
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ def variable(
     require(initial, "the graph has neither a value nor an initialiser for it; give --checkpoint")
     assert initial
     if untrained:
-        context.warn(_UNTRAINED)
+        context.warn(marks.NOTES[marks.UNTRAINED])
     if not state:
         return initial
     handle = Handle(state, static(initial, "its initial value"))

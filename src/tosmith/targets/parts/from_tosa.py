@@ -45,7 +45,11 @@ def cut_tosa(model: Model, groups: Sequence[Group], suffix: str) -> Pieces:
         suffix,
         [Port.of(name, spec) for name, spec in model.inputs.items()],
         [Port.of(name, spec) for name, spec in model.outputs.items()],
-        [_piece(group, written[index], tensors) for index, group in enumerate(groups) if written[index]],
+        [
+            _piece(group, written[index], tensors, model.notes)
+            for index, group in enumerate(groups)
+            if written[index]
+        ],
         state,
     )
 
@@ -81,7 +85,7 @@ class _Tensors:
         return self._names[x]
 
 
-def _piece(group: Group, outputs: Mapping[str, Value], tensors: _Tensors) -> Piece:
+def _piece(group: Group, outputs: Mapping[str, Value], tensors: _Tensors, notes: Sequence[str]) -> Piece:
     accelerated, nodes = group
     new: dict[Value, Value] = {}
     inputs: dict[str, Value] = {}
@@ -95,10 +99,11 @@ def _piece(group: Group, outputs: Mapping[str, Value], tensors: _Tensors) -> Pie
         new.update(zip(node.outputs, node.remake(*map(own, node.inputs)), strict=True))
     results = {name: own(y) for name, y in outputs.items()}
     layers = dict.fromkeys(layer.name for node in nodes for layer in node.origin.layers)
-    save = partial(_save, Graph(inputs, results), tensors.specs)
+    save = partial(_save, Graph(inputs, results), tensors.specs, notes)
     return Piece(accelerated, list(inputs), list(results), list(layers), save)
 
 
-def _save(graph: Graph, specs: Mapping[str, TensorSpec], path: Path) -> None:
+def _save(graph: Graph, specs: Mapping[str, TensorSpec], notes: Sequence[str], path: Path) -> None:
+    """The mark of the weights is among the `notes`."""
     inputs, outputs = ({name: specs[name] for name in side} for side in (graph.inputs, graph.outputs))
-    Model(graph, inputs, outputs).save(path)
+    Model(graph, inputs, outputs, notes).save(path)
