@@ -6,12 +6,12 @@ import pytest
 
 @pytest.fixture
 def classify(tosmith, save_model):
-    def run(scores, labels, *more):
+    def run(scores, labels, *more, file="labels.txt"):
         scores = np.float32(scores)
         save_model({"x": scores})
         np.save("x.npy", scores)
-        Path("labels.txt").write_bytes(labels if isinstance(labels, bytes) else labels.encode())
-        return tosmith("run net.onnx --engine reference --input x.npy --labels labels.txt", *more)
+        Path(file).write_bytes(labels if isinstance(labels, bytes) else labels.encode())
+        return tosmith("run net.onnx --engine reference --input x.npy --labels", file, *more)
 
     return run
 
@@ -29,6 +29,8 @@ def best(done):
         "0 cat\n1 2 dogs\n2 café, bar\n",
         "2\tcafé, bar\n0\tcat\n1\t2 dogs\n",
         "1: cat\n2: 2 dogs\n3: café, bar\n",
+        "{2: 'café, bar',\n 0: 'cat',\n 1: '2 dogs'}",
+        "café, bar 2\ncat 0\n2 dogs 1\n",
     ],
 )
 def test_labels_as_people_save_them(classify, text):

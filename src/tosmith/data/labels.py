@@ -1,18 +1,16 @@
 """Class names, and the best guesses of a classifier."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tosmith.documents import read_text
-from tosmith.errors import FileError, InputError
+from tosmith.data.label_files import readings
+from tosmith.errors import InputError
 from tosmith.ir import Array, TensorSpec
 from tosmith.model.carrier import real_values
 
-_NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(.+)")
 IMAGENET_CLASSES = 1000  # TensorFlow's models put a background class before them
 
 
@@ -54,32 +52,23 @@ class Labels:
 
 
 def read_names(path: Path) -> dict[int, str]:
-    """One label a line, or `index label` on every line, counted from 0 or 1. Blank lines are skipped."""
-    lines = [line.strip() for line in re.split(r"[\r\n]", read_text(path)) if line.strip()]
-    if not lines:
-        raise FileError(f"'{path}' holds no labels")
-    return _numbered(lines) or dict(enumerate(lines))
+    """By the position of each class's score."""
+    return readings(path)[0]
 
 
 def read_labels(path: Path, outputs: Mapping[str, TensorSpec]) -> Labels:
-    names = read_names(path)
-    count = max(names) + 1
-    fitting = (count, count + 1) if count == IMAGENET_CLASSES else (count,)
-    scored = {name: spec for name, spec in outputs.items() if _classes(spec) in fitting}
-    if not scored:
-        listed = ", ".join(f"{name!r} ({spec})" for name, spec in outputs.items())
-        raise InputError(
-            f"'{path}' has {count:,} labels, and no output is a list of {count:,} scores; "
-            f"the outputs are {listed}"
-        )
-    return Labels(names, count, scored)
-
-
-def _numbered(lines: list[str]) -> dict[int, str] | None:
-    names = {int(match[1]): match[2] for line in lines if (match := _NUMBERED.fullmatch(line))}
-    if len(names) < len(lines) or (first := min(names)) > 1:
-        return None
-    return {index - first: name for index, name in names.items()}
+    possible = readings(path)
+    for names in possible:
+        count = max(names) + 1
+        fitting = (count, count + 1) if count == IMAGENET_CLASSES else (count,)
+        if scored := {name: spec for name, spec in outputs.items() if _classes(spec) in fitting}:
+            return Labels(names, count, scored)
+    names, count = possible[0], max(possible[0]) + 1
+    listed = ", ".join(f"{name!r} ({spec})" for name, spec in outputs.items())
+    raise InputError(
+        f"'{path}' has {count:,} labels, from {names[min(names)][:40]!r} to {names[count - 1][:40]!r}, "
+        f"and no output is a list of {count:,} scores; the outputs are {listed}"
+    )
 
 
 def _classes(spec: TensorSpec) -> int:

@@ -10,12 +10,12 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from tosmith.data.columns import is_number
 from tosmith.data.samples import PICTURE_SUFFIXES, visible_files
-from tosmith.documents import read_text
 from tosmith.errors import Caution, FileError, InputError
 from tosmith.evaluate.dataset import Numbering, some
+from tosmith.evaluate.truth_files import Entry, entries_of
 
-_TRUTH_LINE = re.compile(r'"?(.*?[^\s,;"])"?[\s,;]+"?([0-9]{1,9})"?[\s,;]*')
 _SYNSET = re.compile(r"n[0-9]{8}\b")
 
 
@@ -29,40 +29,49 @@ class Listing:
 
 
 class _Classes(NamedTuple):
-    numbers: dict[str, int]  # by folder
+    numbers: dict[str, int]  # by folder, or by a truth file's word
     numbering: Numbering
     labels: dict[int, str]
     how: str
 
 
-def by_truth_file(folder: Path, path: Path, limit: int | None) -> Listing:
+def by_truth_file(
+    folder: Path, path: Path, limit: int | None, labels: Mapping[int, str] | None = None
+) -> Listing:
     present = [name for name in _files(folder) if _is_picture(name)]
     by_stem = defaultdict(list)
     for name in present:
         by_stem[name.rpartition(".")[0]].append(name)
+    entries = entries_of(path, {*present, *by_stem})
+    if not entries:
+        raise FileError(f"'{path}' lists no pictures")
+    numbers, numbering, names, _ = _listed_classes(path, entries, labels or {})
     truths: dict[str, int] = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
-        if not line.replace(",", "").replace(";", "").strip():  # a spreadsheet's empty row too
-            continue
-        match = _TRUTH_LINE.fullmatch(line.strip())
-        if not match or "\0" in line:
-            raise FileError(
-                f"'{path}', line {number}: a line is a picture's name and its class number, "
-                f"such as 'cat.jpg 281', and this one is {line[:80]!r}"
-            )
-        name = str(PurePosixPath(match[1].replace("\\", "/")))
+    for line, name, truth in entries:
         if len(by_stem.get(name, ())) == 1 and not os.path.isfile(folder / name):
             name = by_stem[name][0]
         if name in truths:
-            raise FileError(f"'{path}', line {number}: {name!r} is listed twice; keep one line for it")
-        truths[name] = int(match[2])
-    if not truths:
-        raise FileError(f"'{path}' lists no pictures")
+            raise FileError(f"'{path}', line {line}: {name!r} is listed twice; keep one line for it")
+        truths[name] = numbers[truth]
     listed = {os.path.abspath(folder / name) for name in truths}
     unlisted = [name for name in present if os.path.abspath(folder / name) not in listed]
-    numbering = Numbering(min(truths.values()), max(truths.values()))
     notes = _left_out(f"pictures that '{path}' does not list", unlisted)
-    return Listing(dict(list(truths.items())[:limit]), numbering, notes, unlisted)
+    return Listing(dict(list(truths.items())[:limit]), numbering, notes, unlisted, names)
+
+
+def _listed_classes(path: Path, entries: list[Entry], labels: Mapping[int, str]) -> _Classes:
+    classes = list({entry.truth: None for entry in entries})
+    if all(map(is_number, classes)):
+        return _classes(classes, {})
+    matches = _label_matches(classes, labels)
+    for line, _, truth in sorted(entries, key=lambda entry: is_number(entry.truth)):
+        if len(matches[truth]) != 1:
+            found = f"matches {len(matches[truth])} lines of --labels" if labels else "is no number"
+            raise FileError(
+                f"'{path}', line {line}: the class {truth[:80]!r} {found}; "
+                "give every class by its number, or by a name that --labels FILE has once"
+            )
+    return _classes(classes, labels)
 
 
 def by_folder(folder: Path, labels: Mapping[int, str], limit: int | None) -> Listing:
@@ -93,7 +102,7 @@ def _classes(folders: list[str], labels: Mapping[int, str]) -> _Classes:
         numbers = {name: min(found) for name, found in matches.items()}
         numbering = Numbering(min(numbers.values()), max(numbers.values()), max(labels) + 1, "--labels")
         return _Classes(numbers, numbering, dict(labels), "the folders' names in --labels")
-    if all(re.fullmatch("[0-9]{1,9}", name) for name in folders):
+    if all(map(is_number, folders)):
         numbers = {name: int(name) for name in folders}
         numbering = Numbering(min(numbers.values()), max(numbers.values()))
         return _Classes(numbers, numbering, {}, "the numbers that name the folders")
