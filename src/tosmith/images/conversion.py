@@ -1,5 +1,6 @@
 """Changes a texture's format, size or mip levels. Each function says in `steps` what it did."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tosmith.images.formats import PixelFormat
-from tosmith.images.scaling import in_pixel_range, to_visible_bytes
+from tosmith.images.scaling import LUMA, in_pixel_range, to_visible_bytes
 from tosmith.images.texels import INTEGER_KINDS, UNIT_KINDS, components, decoded, encoded
 from tosmith.images.texture import Texture, mip_sizes
 
-_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601, as Pillow makes grey
 _BAND_PIXELS = 2**16
 
 
@@ -41,17 +41,30 @@ def with_mips(texture: Texture, count: int) -> Texture:
     return Texture(texture.format, tuple(levels))
 
 
-def to_picture(texture: Texture, steps: list[str], *, trust_alpha: bool = True) -> NDArray[np.uint8]:
-    """The first level as grey, RGB or RGBA. Only UNORM and SRGB formats are trusted to hold an alpha."""
+def to_picture(texture: Texture, steps: list[str], *, trust_alpha: bool = True) -> NDArray[Any]:
+    """The first level as grey, RGB or RGBA, in 16 bits if it is a picture of more than 8.
+
+    Only UNORM and SRGB formats are trusted to hold an alpha.
+    """
     format = texture.format
     level = texture.levels[0]
     if format.kind in UNIT_KINDS:
-        values = _in_bands(lambda band: np.rint(decoded(band, format) * 255).astype(np.uint8), level)
+        is_deep = max(map(int, re.findall("[RGBAD]([0-9]+)", format.name))) > 8
+        sample = np.iinfo(np.uint16 if is_deep else np.uint8)
+        values = _in_bands(
+            lambda band: np.rint(decoded(band, format) * sample.max).astype(sample.dtype), level
+        )
     elif format.kind in INTEGER_KINDS and not format.is_packed and format.dtype.itemsize < 8:
         values = decoded(level, format).astype(format.dtype)
     else:
         values = decoded(level, format)
-    pixels = values if trust_alpha and format.kind in UNIT_KINDS else to_visible_bytes(values, steps)
+    if format.kind not in UNIT_KINDS:
+        pixels = to_visible_bytes(values, steps)
+    elif trust_alpha:
+        pixels = values
+    else:
+        high_bytes = (values >> 8).astype(np.uint8) if values.dtype == np.uint16 else values
+        pixels = values[..., : to_visible_bytes(high_bytes, steps).shape[-1]]
     if pixels.shape[-1] == 2:
         steps.append("shown as red and green")
         return np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
@@ -108,7 +121,7 @@ def _converted_rows(
 def _in_unit_range(values: NDArray[np.float64], source: PixelFormat, steps: list[str]) -> NDArray[np.float64]:
     if source.kind in INTEGER_KINDS:
         texture = Texture(source, (encoded(values, source, []),))
-        return to_picture(texture, steps) / 255
+        return np.asarray(to_picture(texture, steps) / 255, np.float64)
     if values.min() >= 0 and values.max() <= 1:
         return values
     colours = in_pixel_range(values[..., :3], steps) / 255
@@ -124,7 +137,7 @@ def _with_channels(values: NDArray[Any], count: int, opaque: float, steps: list[
     if present >= 3 and count == 1:
         steps.append("made grey")
         with np.errstate(invalid="ignore", over="ignore"):  # infinities of both signs give NaN
-            return np.asarray(values[..., :3] @ _LUMA)[..., None]
+            return np.asarray(values[..., :3] @ LUMA)[..., None]
     if present >= count:
         if present > count:
             steps.append(f"the first {count} of {present} channels kept")

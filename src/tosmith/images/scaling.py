@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601, as Pillow makes grey
 # Floats are taken for pixels if they reach the first, or are whole numbers that reach the second.
 _BRIGHT, _DIMMEST_PICTURE = 192, 64
 # A fourth channel that is opaque in fewer of the pixels is data, such as the edges of an input's alpha.
