@@ -4,8 +4,8 @@ import copy
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from tosmith.arguments import names_wrong_arguments
 from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.settings import Settings
-from tosmith.errors import ConversionError, InputError
+from tosmith.errors import ConversionError, InputError, TosmithError
 from tosmith.frontends.cutting import needed_nodes
 from tosmith.frontends.source import SourceGraph, SourceTensor
 from tosmith.ir import Array, DType, Shape, TensorSpec, TensorType, format_shape
@@ -144,6 +144,35 @@ def _inputs_of(graph: SourceGraph) -> dict[str, SourceTensor]:
     return {name: graph.tensor(name) for name in names}
 
 
+def _apart_from_files(source: Source) -> Source:
+    """Frontends read external data and checkpoints when a layer needs them, which may be days from now."""
+    graph = source.graph
+    if storage := graph.metadata.get("storage"):
+        storage.hold()
+    variables = set(graph.metadata.get("values", {}).values())
+    needed = {name for node in needed_nodes(graph, set(graph.inputs), graph.outputs) for name in node.reads}
+    held = {
+        name: replace(tensor, read=_read_now(tensor.read))
+        for name, tensor in graph.tensors.items()
+        if name in needed and tensor.read and tensor.read in variables
+    }
+    return replace(source, graph=replace(graph, tensors={**graph.tensors, **held}))
+
+
+def _read_now(read: Callable[[], Array]) -> Callable[[], Array]:
+    """A fault waits for the conversion, which names the layer."""
+    try:
+        array = read()
+    except TosmithError as error:
+        fault = error
+
+        def fail() -> Array:
+            raise fault
+
+        return fail
+    return lambda: array
+
+
 def _fixed_inputs(model: Model) -> dict[str, SourceTensor]:
     return {
         name: SourceTensor(DType.of(spec.dtype), spec.shape, quantization=spec.quantization)
@@ -191,6 +220,7 @@ def jit(
 ) -> JitSession:
     """A session that compiles for each new set of input sizes, and remembers the last `keep` of them.
 
+    It keeps the weights that the source has now.
     `source`, `signature`, `checkpoint` and `example_inputs` are as for `load`; the rest as for `compile`.
     """
     if not isinstance(keep, int | np.integer) or keep < 1:
@@ -205,4 +235,4 @@ def jit(
         return JitSession(source if isinstance(source, Model) else load(source), keep, options)
     # Weights are read at each conversion, and by then the caller may have changed a protobuf message.
     private = copy.deepcopy(source) if hasattr(source, "SerializeToString") else source
-    return JitSession(read_source(private, signature, checkpoint, example_inputs), keep, options)
+    return JitSession(_apart_from_files(read_source(private, **reading)), keep, options)

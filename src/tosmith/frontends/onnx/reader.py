@@ -24,7 +24,6 @@ from onnx.helper import get_attribute_value
 
 from tosmith.errors import FileError, require
 from tosmith.files import read_bytes
-from tosmith.frontends.onnx.external import located
 from tosmith.frontends.onnx.storage import Storage
 from tosmith.frontends.onnx.tensors import SUB_BYTE_TYPES, as_int8, declared, text
 from tosmith.frontends.scope import DEEPEST_CALL, TOO_DEEP
@@ -43,14 +42,12 @@ _IMPOSTORS = (
 
 def read(source: str | os.PathLike[str] | ModelProto) -> SourceGraph:
     """`metadata` has `opsets` by domain ("" is ai.onnx), `ir_version`, and `functions` by operator."""
-    if isinstance(source, ModelProto):
-        model, storage = source, Storage(None)
-    else:
-        model, storage = parse(Path(source)), Storage(Path(source))
+    path = None if isinstance(source, ModelProto) else Path(source)
+    model = source if isinstance(source, ModelProto) else parse(Path(source))
+    storage = Storage(model, path)
     for part, present in (("graph", model.HasField("graph")), ("opset", model.opset_import)):
         if not present:
             raise FileError(f"{storage.label} is truncated or is not an ONNX model: it has no {part}")
-    located(model, storage.path)  # even those that no layer reads, since other runtimes may open them
     opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
     require(
         opsets.get("", 0) <= onnx_opset_version(),

@@ -1,15 +1,15 @@
 """The arrays of a model's stored tensors: dense, sparse or external."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, numpy_helper
+from onnx import ModelProto, SparseTensorProto, TensorProto, numpy_helper
 
 from tosmith.errors import FileError
-from tosmith.frontends.onnx.external import is_external, locate
+from tosmith.frontends.onnx.external import Extent, is_external, locate, located
 from tosmith.frontends.onnx.tensors import described, text, type_name
 from tosmith.frontends.source import SourceTensor
 from tosmith.ir import Array, format_shape, reserve
@@ -21,15 +21,22 @@ def _values(tensor: Stored) -> TensorProto:
     return tensor.values if isinstance(tensor, SparseTensorProto) else tensor
 
 
-@dataclass(frozen=True)
 class Storage:
     """Reads the tensors of one model. `path` is None for a model in memory."""
 
-    path: Path | None
+    def __init__(self, model: ModelProto, path: Path | None) -> None:
+        self.path = path
+        # All are located, even those that no layer reads, since other runtimes may open them.
+        self._extents = {tensor.SerializeToString(): extent for tensor, extent in located(model, path)}
+        self._held: dict[Extent, bytes] = {}
 
     @property
     def label(self) -> str:
         return f"'{self.path}'" if self.path else "the model"
+
+    def hold(self) -> None:
+        """Reads the external data now, so that nothing that happens to its files later matters."""
+        self._held = {extent: extent.read() for extent in self._extents.values()}
 
     def lazy(self, tensor: Stored) -> SourceTensor:
         """The numbers are read when a layer needs them."""
@@ -49,7 +56,8 @@ class Storage:
     def _dense(self, tensor: TensorProto) -> Array:
         whole = tensor
         if is_external(tensor):
-            data = locate(tensor, self.path).read()
+            extent = self._extents.get(tensor.SerializeToString()) or locate(tensor, self.path)
+            data = self._held[extent] if extent in self._held else extent.read()
             whole = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
         try:
             return numpy_helper.to_array(whole)
