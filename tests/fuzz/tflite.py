@@ -5,11 +5,15 @@ import copy
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
 from support import tflite_samples
 from support.fuzzing import Parser
 from support.mutations import FLOATS, NUMBERS, TEXTS, mutate_bytes
+from support.tflite_metadata import colour_classifier, metadata
 
 import tosmith
+from tosmith.data.fitting import fit_picture
+from tosmith.images import PictureOptions
 
 MOST_ELEMENTS_RUN = 1 << 16
 TYPE_COUNT, BUILTIN_COUNT = 20, 210
@@ -219,7 +223,26 @@ def _parser(nets, quick_cases):
     return Parser(sound_files, use, mutate, quick_cases)
 
 
+def with_metadata(folder):
+    return [colour_classifier(folder, dtype=np.uint8, scale=0.03, zero_point=100)]
+
+
+def mutate_metadata(data, rng):
+    """Changes the metadata in place, or the zip of labels after the model."""
+    packed, archive = metadata(), data.index(b"PK\3\4")
+    if rng.random() < 0.3:
+        return data[:archive] + mutate_bytes(data[archive:], rng)
+    return data.replace(packed, mutate_bytes(packed, rng)[: len(packed)].ljust(len(packed), b"\0"))
+
+
+def use_metadata(path):
+    model = tosmith.load(path)
+    model.save(path.with_suffix(".tosa"))
+    fit_picture(Image.new("RGB", (4, 4)), model.inputs["picture"], PictureOptions(), "the input", [])
+
+
 PARSERS = {
+    "metadata": Parser(with_metadata, use_metadata, mutate_metadata, 200),
     "plain": _parser(tflite_samples.plain, 400),
     "quantized": _parser(tflite_samples.quantized, 200),
     "recurrent": _parser(tflite_samples.recurrent, 60),

@@ -179,7 +179,8 @@ class Pictures:
         _option("--mean", "M[,M,M]", "A picture becomes (pixel - mean) / std, with pixels of 0-255."),
     ] = None
     std: Annotated[
-        str | None, _option("--std", "S[,S,S]", "See --mean. One number, or one for each channel.")
+        str | None,
+        _option("--std", "S[,S,S]", "See --mean. Without either, those of the model's metadata are used."),
     ] = None
     channels: Annotated[
         ChannelAxis | None,

@@ -25,7 +25,10 @@ def run(
         ),
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Class names, one a line: print the top five.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Class names, one a line: print the top five. Default: the model's own."
+        ),
     ] = None,
     picture_flags: options.Pictures,
     execution: options.Execution,
@@ -36,7 +39,7 @@ def run(
 
     MODEL may also be the plan.json that `partition` writes, whose parts are run in order.
     A picture is resized and laid out for the model. Without -o or --labels, each output is summarized.
-    A quantized model given floats, or a picture with --mean or --std, answers in floats.
+    A quantized model given floats, or a picture with a mean or a std, answers in floats.
 
     \b
     Examples:
@@ -57,7 +60,9 @@ def run(
         read = loaded.files if isinstance(loaded, Pipeline) else [model]
         data.check_destination(output, [*read, *given.files, *filter(None, [labels])])
     write = data.output_writer(output, loaded.outputs, pictures.channels_first) if output else None
-    classes = data.read_labels(labels, loaded.outputs) if labels else None
+    classes = [data.read_labels(labels, loaded.outputs)] if labels else data.packed_labels(loaded.outputs)
+    if classes and not labels:
+        console.note("the labels are those of the model's metadata")
 
     if isinstance(loaded, Pipeline):
         results = PipelineSession(loaded, **asdict(execution)).run(given.arrays)
@@ -68,7 +73,7 @@ def run(
 
     if write:
         console.note(*write(results))
-    rankings = classes.rank(results) if classes else []
+    rankings = [ranking for each in classes for ranking in each.rank(results)]
     if json:
         outputs = [asdict(statistics(name, array)) for name, array in results.items()]
         ranked = [asdict(ranking) for ranking in rankings]
@@ -78,7 +83,7 @@ def run(
         _show_ranking(ranking)
     if output:
         console.say(f"wrote {output}")
-    elif not rankings:
+    elif not labels:
         console.table("outputs", [_row(statistics(name, array)) for name, array in results.items()])
 
 

@@ -1,5 +1,6 @@
 """Makes an array or a picture into what a model's input wants, or says why it cannot be."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from tosmith.images.pictures import in_proportion
 from tosmith.images.texels import INTEGER_KINDS, decoded
 from tosmith.images.textures import Texture
 from tosmith.ir import Array, DType, Shape, TensorSpec, format_shape
+from tosmith.ir.annotations import UNKNOWN_NORMALIZATION, annotation_of
 from tosmith.model.carrier import stands_for_integers
 
 _FINEST_PIXEL_STEP = 0.25  # inputs that are scaled to about ±1 have far finer steps
+_LARGEST_STD_OF_INTEGERS = 16
 
 # What an .npy file would store as raw bytes, and a type that holds the same values.
 WIDENED: dict[np.dtype[Any], np.dtype[Any]] = {
@@ -54,10 +57,23 @@ def fit_array(array: Array, spec: TensorSpec, what: str, steps: list[str]) -> Ar
     return _in_range(array, wanted, what)
 
 
+def options_for(spec: TensorSpec, given: images.PictureOptions, what: str) -> images.PictureOptions:
+    """With the mean and std of the model's metadata, unless either is given."""
+    own = annotation_of(spec).normalization
+    if given.normalizes or own is None or own.in_scale:
+        return given
+    if own == UNKNOWN_NORMALIZATION:
+        raise InputError(
+            f"the model's metadata is damaged, and does not say how to scale a picture for {what}; "
+            "give --mean and --std"
+        )
+    return replace(given, mean=own.mean, std=own.std)
+
+
 def fit_picture(
-    picture: Image.Image, spec: TensorSpec, options: images.PictureOptions, what: str, steps: list[str]
+    picture: Image.Image, spec: TensorSpec, given: images.PictureOptions, what: str, steps: list[str]
 ) -> Array:
-    dtype = DType.of(spec.dtype)
+    dtype, options = DType.of(spec.dtype), options_for(spec, given, what)
     if dtype is DType.BOOL:
         raise InputError(f"{what} must be {spec}, which a picture cannot give; use an .npy file")
     layout = images.Layout.of(spec.shape, options.channels_first, what)
@@ -68,12 +84,12 @@ def fit_picture(
     steps.append(f"laid out as {layout.axes}")
     is_real = spec.quantization is not None and (options.normalizes or _counts_in_pixels(spec))
     if options.normalizes:
-        steps.append(str(options))
-    elif dtype is DType.INT8 and not is_real:
-        values = values - 128
-        steps.append("pixel - 128")
+        _check_precision(options, spec, what)
+        steps.append(str(options) if given.normalizes else f"{options}, as the model's metadata says")
     else:
-        steps.append("pixels left at 0-255 (--mean and --std scale them)")
+        is_shifted = dtype is DType.INT8 and not is_real
+        values = values - 128 if is_shifted else values
+        steps.append(_unscaled(spec, is_shifted))
     if is_real:
         steps.append(_quantizing(spec))
         return _in_range(values, DType.FP32, what)
@@ -104,6 +120,25 @@ def fit_texture(
 
 def _mismatch(dtype: np.dtype[Any], shape: Shape, spec: TensorSpec, what: str) -> str:
     return f"{what} must be {spec}, and is {dtype.newbyteorder('=')}{format_shape(shape)}"
+
+
+def _unscaled(spec: TensorSpec, is_shifted: bool) -> str:
+    done = "pixel - 128" if is_shifted else "pixels left at 0-255"
+    if own := annotation_of(spec).normalization:
+        return (
+            f"{done}, which the input's scale makes the metadata's {images.PictureOptions(own.mean, own.std)}"
+        )
+    return done if is_shifted else f"{done} (--mean and --std scale them)"
+
+
+def _check_precision(options: images.PictureOptions, spec: TensorSpec, what: str) -> None:
+    """Values of about ±1 that are rounded to whole numbers leave nothing of the picture."""
+    is_whole = DType.of(spec.dtype).is_integer and not spec.quantization
+    if is_whole and max(map(abs, options.std), default=1) > _LARGEST_STD_OF_INTEGERS:
+        raise InputError(
+            f"{what} is {spec} with no scale, so {options} would be rounded to a few whole numbers; "
+            "leave out --mean and --std, or give the integers as an .npy file"
+        )
 
 
 def _counts_in_pixels(spec: TensorSpec) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tosmith import files, images, npy
 from tosmith.data.fitting import WIDENED
+from tosmith.data.labels import Labels
 from tosmith.errors import FileError, TosmithError
 from tosmith.formats import sidecar
 from tosmith.images import pictures
@@ -17,6 +18,7 @@ from tosmith.images.conversion import converted
 from tosmith.images.scaling import to_visible_bytes
 from tosmith.images.textures import for_dds, write_texture
 from tosmith.ir import Array, TensorSpec
+from tosmith.ir.annotations import annotation_of
 from tosmith.model.sources import is_tosa
 
 # Writes the results, and returns notes on what it changed.
@@ -49,6 +51,15 @@ def _external_data(source: Path) -> set[Path]:
         return {extent.file for _, extent in located(parse(source), source)}
     except TosmithError:  # the model is refused when it is read, or in a sweep its points fail
         return set()
+
+
+def packed_labels(specs: Mapping[str, TensorSpec]) -> list[Labels]:
+    """Those that the model's metadata has, for each output by itself."""
+    return [
+        Labels(dict(enumerate(names)), len(names), {name: spec})
+        for name, spec in specs.items()
+        if (names := annotation_of(spec).labels)
+    ]
 
 
 def output_writer(path: Path, specs: Mapping[str, TensorSpec], channels_first: bool | None = None) -> Writer:

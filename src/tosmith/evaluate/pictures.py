@@ -1,15 +1,16 @@
 """A data set of picture files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from tosmith import images
-from tosmith.data.fitting import fit_picture
+from tosmith.data.fitting import fit_picture, options_for
 from tosmith.errors import FileError, InputError
 from tosmith.evaluate.dataset import Dataset
-from tosmith.evaluate.listing import by_folder, by_truth_file
+from tosmith.evaluate.listing import Listing, by_folder, by_truth_file
 from tosmith.ir import Array, TensorSpec
+from tosmith.ir.annotations import annotation_of
 
 
 def from_folder(
@@ -25,7 +26,12 @@ def from_folder(
     ((name, spec),) = specs.items()
     batch = spec.shape[0] if len(spec.shape) == 4 else 1
     single = replace(spec, shape=(1, *spec.shape[1:])) if batch > 1 else spec
-    listing = by_folder(folder, labels, limit) if truth is None else by_truth_file(folder, truth, limit)
+    if truth is not None:
+        listing = by_truth_file(folder, truth, limit)
+    elif not labels and (packed := annotation_of(spec).labels):
+        listing = _by_packed_labels(folder, packed, limit)
+    else:
+        listing = by_folder(folder, labels, limit)
 
     def sample(file: str, steps: list[str]) -> dict[str, Array] | FileError:
         try:
@@ -40,6 +46,7 @@ def from_folder(
     first = next((file for file in listing.truths if not isinstance(sample(file, steps), FileError)), None)
     if first is None:
         raise FileError(f"no picture in '{folder}' can be read; for one, {next(read())}")
+    used = options_for(spec, options, f"input {name!r}")
     return Dataset(
         names=list(listing.truths),
         truths=list(listing.truths.values()),
@@ -47,9 +54,26 @@ def from_folder(
         batch=batch,
         numbering=listing.numbering,
         labels=listing.labels,
-        preprocessing=asdict(options)
-        | {"mean": options.mean or (0.0,), "std": options.std or (1.0,), "steps": steps},
+        preprocessing=asdict(used) | {"mean": used.mean or (0.0,), "std": used.std or (1.0,), "steps": steps},
         files=[*(folder / file for file in listing.truths), *filter(None, [truth])],
         notes=[*listing.notes, f"input {name!r} (from '{folder / first}'): {', '.join(steps)}"],
         unlisted=listing.unlisted,
     )
+
+
+def _by_packed_labels(folder: Path, labels: Sequence[str], limit: int | None) -> Listing:
+    """Folders that are named otherwise keep their sorted order, unless the labels contradict it."""
+    try:
+        listing = by_folder(folder, dict(enumerate(labels)), limit)
+    except InputError as error:
+        listing, known = by_folder(folder, {}, limit), [label.casefold() for label in labels]
+        folders = {k: name.casefold() for k, name in listing.labels.items()}
+        if any(name in known and known[k : k + 1] != [name] for k, name in folders.items()):
+            raise InputError(_reworded(str(error))) from None
+        return listing
+    numbering = replace(listing.numbering, counted_from=_reworded(listing.numbering.counted_from))
+    return replace(listing, numbering=numbering, notes=[type(x)(_reworded(x)) for x in listing.notes])
+
+
+def _reworded(text: str) -> str:
+    return text.replace("--labels", "the model's own list of labels")

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
@@ -13,6 +14,7 @@ from tosmith.evaluate.alignment import class_count, class_names, class_offset, s
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.score import Prediction, Score, Unreadable
 from tosmith.ir import Array, TensorSpec
+from tosmith.ir.annotations import annotation_of
 from tosmith.model.carrier import real_values
 from tosmith.model.session import has_state
 
@@ -43,6 +45,9 @@ def evaluate(
     name = scores_output(session.outputs, dataset.batch, dataset.numbering, output)
     classes = class_count(session.outputs[name], dataset.batch)
     offset = class_offset(dataset.numbering, classes, label_offset)
+    if not dataset.model_labels:
+        packed = annotation_of(session.outputs[name]).labels
+        dataset = replace(dataset, model_labels=dict(enumerate(packed)))
     labels = class_names(dataset, classes, offset)
     predictions: list[Prediction] = []
     unreadable: list[Unreadable] = []

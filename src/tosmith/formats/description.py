@@ -54,6 +54,13 @@ def onnx_properties(inputs: Specs, outputs: Specs, mark: str | None) -> dict[str
     return ({KEY: _text(entries)} if entries else {}) | ({marks.KEY: mark} if mark else {})
 
 
+def onnx_annotations(properties: Mapping[str, str]) -> Mapping[str, Annotation]:
+    try:
+        return read(properties[KEY], None).annotations if KEY in properties else {}
+    except FileError as error:
+        raise FileError(f"cannot read the model's metadata {KEY!r}: {error}") from None
+
+
 def _text(content: Mapping[str, Any]) -> str:
     document = {"version": VERSION, **content}
     return json.dumps(document, separators=(",", ":"), default=lambda number: number.item())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tosmith.ir import Array, DType, Layer, Quantization, TensorType
+from tosmith.ir.annotations import Annotation
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class SourceGraph:
     is_guessed: bool = False
     # The graph to cut at these tensors, for a framework in which a run's effects depend on what is wanted.
     ending_at: Callable[[Sequence[str]], SourceGraph] | None = None
+    annotations: Mapping[str, Annotation] = field(default_factory=dict)  # of inputs and outputs
 
     def tensor(self, name: str) -> SourceTensor:
         return self.tensors.get(name) or SourceTensor()

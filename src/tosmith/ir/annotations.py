@@ -20,6 +20,9 @@ class Normalization:
     in_scale: bool = False  # the input's scale and zero point do it, so its bytes are the pixels
 
 
+UNKNOWN_NORMALIZATION = Normalization((), ())  # the file has one, which cannot be read
+
+
 @dataclass(frozen=True)
 class Annotation:
     """An output's `labels` name its scores. An input has those of the model's one labelled output."""

@@ -92,7 +92,7 @@ def _specs(specs: Specs, names: Container[str], perms: Sequence[int]) -> Specs:
         quantization = spec.quantization
         if quantization and len(quantization.scale) > 1:
             quantization = replace(quantization, axis=perms.index(quantization.axis % len(perms)))
-        return TensorSpec(spec.dtype, permuted(spec.shape, perms), quantization)
+        return replace(spec, shape=permuted(spec.shape, perms), quantization=quantization)
 
     return {name: moved(spec) if name in names else spec for name, spec in specs.items()}
 

@@ -14,6 +14,7 @@ from tosmith.errors import Caution, InputError, TosmithWarning
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
 from tosmith.ir import Graph, Shape, marks
+from tosmith.ir.annotations import annotated
 from tosmith.ir.limits import Allowance
 from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
@@ -70,6 +71,7 @@ def load(
     inputs, outputs = (
         with_known_scales(imported.graph, side) for side in (imported.inputs, imported.outputs)
     )
+    inputs, outputs = annotated(inputs, outputs, read.annotations)
     mark = read.graph.metadata.get("properties", {}).get(marks.KEY)
     notes = [*read.notes, *imported.notes, *marks.notes_of(mark)]
     _warn(notes)

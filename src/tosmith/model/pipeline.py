@@ -11,6 +11,7 @@ from tosmith import npy
 from tosmith.errors import ConversionError, FileError
 from tosmith.files import real_path
 from tosmith.ir import Array, TensorSpec
+from tosmith.ir.annotations import annotated, annotations_of
 from tosmith.model.carrier import checked, dequantized, quantized, stands_for_integers, wrong_names
 from tosmith.model.loading import load
 from tosmith.model.model import Model
@@ -47,6 +48,8 @@ class Pipeline:
         }
         for name, spec in self.outputs.items():
             self._check_fit(f"output {name!r}", specs[name], spec)
+        said = {k: v for part in self.parts for k, v in annotations_of(part.inputs, part.outputs).items()}
+        self.inputs, self.outputs = annotated(self.inputs, self.outputs, said)
 
     def _fault(self, reason: str) -> FileError:
         return FileError(

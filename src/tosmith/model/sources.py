@@ -9,9 +9,11 @@ from typing import Any
 
 from tosmith import formats
 from tosmith.errors import FileError, InputError
+from tosmith.formats.description import onnx_annotations
 from tosmith.frontends.scope import FindConverter
 from tosmith.frontends.signatures import signature_notes
 from tosmith.frontends.source import SourceGraph
+from tosmith.ir.annotations import Annotation
 
 _BY_SUFFIX = {
     ".onnx": "onnx",
@@ -41,6 +43,11 @@ class Source:
     graph: SourceGraph
     find_converter: FindConverter
     notes: Sequence[str] = ()
+
+    @property
+    def annotations(self) -> Mapping[str, Annotation]:
+        """The framework's own, or those that tosmith wrote into an ONNX file."""
+        return self.graph.annotations or onnx_annotations(self.graph.metadata.get("properties", {}))
 
 
 def is_tosa(source: Any) -> bool:

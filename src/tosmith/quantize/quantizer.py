@@ -11,6 +11,7 @@ from tosmith import ops
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import InputError
 from tosmith.ir import DType, tosa
+from tosmith.ir.annotations import annotated, annotations_of
 from tosmith.model import Model
 from tosmith.quantize import masks, noise
 from tosmith.quantize.building import build
@@ -87,7 +88,8 @@ def quantize(
     grids = plan.grids(counts, method, _WIDTHS[activations], widened)
 
     built = build(graph, model.inputs, model.outputs, stages, grids, means, kept, io == "float")
-    result = Model(built.graph, built.inputs, built.outputs, model.notes, model._aliases)
+    interface = annotated(built.inputs, built.outputs, annotations_of(model.inputs, model.outputs))
+    result = Model(built.graph, *interface, model.notes, model._aliases)
 
     stride = 1 if graph.variables else math.ceil(len(samples) / _MOST_SAMPLES_FOR_NOISE)
     energies = noise.measure(graph, inputs, built, grids, floors, read("measuring noise", stride), engine)

@@ -14,8 +14,10 @@ import onnx_ir as ir
 from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import fit_array
 from tosmith.errors import Caution, ConversionError, InputError, TosmithError
+from tosmith.formats.description import onnx_annotations
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
 from tosmith.ir import Array, TensorSpec, marks
+from tosmith.ir.annotations import annotated
 from tosmith.model import Model, load
 from tosmith.repair import proof
 from tosmith.repair.choosing import Draft, improve
@@ -73,11 +75,12 @@ class Repairer:
             isinstance(self._source, Path) and self._source.suffix.lower() == ".onnx"
         )
         self._start = self._opened() if is_onnx else self._written()
-        self.inputs: Mapping[str, TensorSpec] = {
+        inputs = {
             x.name: TensorSpec(x.dtype.numpy(), x.shape.numpy())
             for x in self._start.model.graph.inputs
             if x.const_value is None and x.name and x.dtype and x.shape is not None
         }
+        self.inputs, _ = annotated(inputs, {}, onnx_annotations(self._start.model.metadata_props))
 
     def run(self, inputs: Sequence[Mapping[str, Array]] | None = None) -> Repair:
         samples = [self._fitted(sample) for sample in inputs or ()]

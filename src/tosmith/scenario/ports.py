@@ -87,7 +87,10 @@ def ports_of(graph: Package | Model) -> list[Port]:
 
 
 def sources_of(path: Path, graph: Package | Model, ports: list[Port]) -> dict[Port, Source]:
-    described = vgf.source_interface(path, graph) if isinstance(graph, Package) else []
+    if isinstance(graph, Package):
+        described = vgf.source_interface(path, graph)
+    else:
+        described = [*graph.inputs.items(), *graph.outputs.items()]
     return dict(zip(ports, described, strict=True)) if described else {}
 
 

@@ -12,8 +12,10 @@ from tosmith.errors import InputError
 from tosmith.files import real_path
 from tosmith.formats.vgf.package import ModuleKind, Package
 from tosmith.frontends.flags import flag
-from tosmith.images import textures
+from tosmith.images import PictureOptions, textures
 from tosmith.images.formats import FORMATS, PixelFormat
+from tosmith.ir import TensorSpec
+from tosmith.ir.annotations import annotation_of
 from tosmith.scenario import contents
 from tosmith.scenario.destinations import Destinations
 from tosmith.scenario.graphs import LANGUAGES
@@ -155,6 +157,8 @@ def _holder(port: Port, file: Path, source: Source | None) -> Storage:
     height, width = picture_size(tensor.shape, port.name)
     format = _image_format(tensor, meant or tensor.format)
     if not port.is_output:
+        if source and file.suffix.lower() != ".dds":
+            _check_scaling(file, *source)
         texture = textures.read_texture(file)
         if (texture.width, texture.height) != (width, height):
             raise InputError(
@@ -166,6 +170,18 @@ def _holder(port: Port, file: Path, source: Source | None) -> Storage:
         if file.suffix.lower() == ".dds" and (found.dtype, found.channels) == (format.dtype, format.channels):
             format = found
     return ImageStorage(uid=port.name, where="", format=format, width=width, height=height)
+
+
+def _check_scaling(picture: Path, name: str, spec: TensorSpec) -> None:
+    """A scenario scales nothing: an image gives a picture's bytes, or floats from 0 to 1."""
+    wanted = annotation_of(spec).normalization
+    if wanted is None or wanted.in_scale:
+        return
+    if not (spec.dtype.kind == "f" and (set(wanted.mean), set(wanted.std)) == ({0}, {255})):
+        raise InputError(
+            f"the model's metadata has input {name!r} take {PictureOptions(wanted.mean, wanted.std)}, and a "
+            f"scenario cannot scale '{picture}' so; give the scaled values as an .npy file"
+        )
 
 
 def _image_format(tensor: TensorStorage, element: PixelFormat) -> PixelFormat:

@@ -22,6 +22,7 @@ class Asset:
     name: str
     sha256: str
     is_seeded: bool
+    has_metadata: bool = False  # a .tflite file's, which says how pictures are scaled
 
     @property
     def copy_name(self) -> str:
@@ -34,7 +35,7 @@ class Asset:
 def find_asset(path: Path) -> tuple[Asset, list[Path]]:
     """With its files and empty folders. The hash of a lone file is that of its bytes."""
     path = real_path(path.parent) / path.name if path.name not in ("", "..") else real_path(path)
-    is_seeded = False
+    is_seeded = has_metadata = False
     try:
         if path.is_dir():
             members = list(_files_under(path, set()))
@@ -44,6 +45,9 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
             members, is_seeded = _tosa_files(path)
         elif path.is_file() and path.suffix != ".index":
             members = [path]
+            has_metadata = (
+                path.suffix.lower() in (".tflite", ".lite") and b"TFLITE_METADATA" in path.read_bytes()
+            )
         else:
             members = _checkpoint_files(path)
         if not members:
@@ -52,7 +56,7 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
     except OSError as error:
         raise FileError(f"cannot read '{error.filename or path}': {error.strerror}") from None
     sha256 = hashes[path.name] if members == [path] else hashlib.sha256(ascii(hashes).encode()).hexdigest()
-    return Asset(str(path.parent), path.name, sha256, is_seeded), members
+    return Asset(str(path.parent), path.name, sha256, is_seeded, has_metadata), members
 
 
 def _hash(path: Path) -> str:

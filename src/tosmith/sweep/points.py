@@ -67,7 +67,9 @@ class Point:
     def model_key(self) -> str:
         model = self.model
         quantizing = self.calibration and (self.calibration, self.settings["precision"], model.pictures)
-        return _digest(model.file, model.weights, model.options, model.plugins, quantizing)
+        # The first release scored such a file on bare pixels, so its results must not be reused.
+        scaling = ["metadata"] if model.file and model.file.has_metadata else []
+        return _digest(model.file, model.weights, model.options, model.plugins, quantizing, *scaling)
 
     @property
     def data_key(self) -> str | None:

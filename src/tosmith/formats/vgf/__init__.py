@@ -17,6 +17,7 @@ from tosmith.formats.vgf.joining import alone, constant_array, interface_specs, 
 from tosmith.formats.vgf.package import Package, Segment
 from tosmith.formats.vgf.packaging import package_graph, port_names
 from tosmith.ir import Graph, TensorSpec
+from tosmith.ir.annotations import annotated
 
 __all__ = [
     "Package",
@@ -42,7 +43,8 @@ def source_interface(path: Path, package: Package) -> list[tuple[str, TensorSpec
         if _description_in(package) is None and not os.path.lexists(sidecar.path_of(path)):
             return []
     found = read(path).description
-    return [(name, port.spec) for side in (found.inputs, found.outputs) for name, port in side.items()]
+    inputs, outputs = ({name: p.spec for name, p in side.items()} for side in (found.inputs, found.outputs))
+    return [item for side in annotated(inputs, outputs, found.annotations) for item in side.items()]
 
 
 def _description_in(package: Package) -> str | None:

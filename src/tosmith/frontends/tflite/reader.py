@@ -1,7 +1,6 @@
 """From a .tflite file to a `SourceGraph`."""
 
 import re
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +15,20 @@ from tosmith.frontends.signatures import choose_signature
 from tosmith.frontends.source import SourceGraph, SourceTensor
 from tosmith.frontends.tflite.calls import written_out_sizes
 from tosmith.frontends.tflite.effects import as_entry, with_effects, with_state_inputs
-from tosmith.frontends.tflite.schema import Damaged, Fields, enum_name, expect, raw_field, schema_class
+from tosmith.frontends.tflite.metadata import METADATA_NAME, read_annotations
+from tosmith.frontends.tflite.schema import (
+    OUT_OF_BOUNDS,
+    Damaged,
+    Fields,
+    enum_name,
+    expect,
+    raw_field,
+    schema_class,
+)
 from tosmith.frontends.tflite.source import TfliteNode
 from tosmith.frontends.tflite.tensors import constant_reader, read_tensor, unique_names
 from tosmith.ir import Array
+from tosmith.ir.annotations import Annotation
 
 Item = TypeVar("Item")
 
@@ -28,8 +37,6 @@ _BUILTIN_CODE_FIELD = 3
 _NO_BYTES = np.zeros(0, np.uint8)
 # A protobuf that starts with ONNX's IR version, and goes on with another field of a model.
 _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
-# What the generated classes raise when an offset or a count leads outside the file.
-_OUT_OF_BOUNDS = (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
 def read(path: Path, signature: str | None = None) -> SourceGraph:
@@ -46,10 +53,10 @@ def read(path: Path, signature: str | None = None) -> SourceGraph:
             raise FileError(f"'{path}' looks like an ONNX model, not a TFLite one; give it the suffix .onnx")
         raise FileError(f"'{path}' is not a TFLite model: it lacks the identifier TFL3")
     try:
-        return _File(data).entry(signature)
+        return _File(path, data).entry(signature)
     except Damaged as error:
         raise FileError(f"'{path}' is truncated or damaged: {error}") from None
-    except _OUT_OF_BOUNDS as error:
+    except OUT_OF_BOUNDS as error:
         raise FileError(f"'{path}' is truncated or damaged: a part of it lies outside the file") from error
 
 
@@ -59,7 +66,8 @@ def _pick(items: Sequence[Item], index: int, what: str) -> Item:
 
 
 class _File:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, path: Path, data: bytes) -> None:
+        self._path, self._data = path, data
         self._bytes = np.frombuffer(data, np.uint8)
         self._fields = fields = Fields(len(data))
         self._model = model = schema_class("Model").GetRootAs(data)
@@ -90,7 +98,17 @@ class _File:
             for port in () if key is None else fields.tables(signatures[key], side):
                 aliases.setdefault(fields.text(port.Name()), _pick(names, port.TensorIndex(), "tensor"))
         graph = as_entry(graphs[index], graphs)
-        return replace(graph, aliases=aliases, metadata={**metadata, "subgraph": index})
+        notes: list[str] = []
+        annotations = self._annotations(graph, index, notes)
+        own = {**metadata, "subgraph": index, "notes": notes}
+        return replace(graph, aliases=aliases, metadata=own, annotations=annotations)
+
+    def _annotations(self, graph: SourceGraph, index: int, notes: list[str]) -> Mapping[str, Annotation]:
+        for entry in self._fields.tables(self._model, "Metadata"):
+            if self._fields.text(entry.Name()) == METADATA_NAME:
+                packed = self._buffers[entry.Buffer()] if entry.Buffer() < len(self._buffers) else _NO_BYTES
+                return read_annotations(packed.tobytes(), self._path, self._data, graph, index, notes)
+        return {}
 
     def _payload(self, table: Any, field: str, offset: int, size: int) -> Array:
         """Bytes in a table's own vector or, from an offset above 1, after the end of the flatbuffer."""

@@ -1,6 +1,7 @@
 """Reading the generated classes of the `tflite` package, which trust the file and lag behind LiteRT."""
 
 import re
+import struct
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
@@ -38,6 +39,8 @@ _OPTION_ENUMS = {
 # character that is read is charged to an allowance that grows with the size of the file.
 _ALLOWANCE_PER_BYTE = 4
 _TABLE_COST = 64
+# What the `flatbuffers` package raises when an offset or a count leads outside the file.
+OUT_OF_BOUNDS = (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
 class Damaged(Exception):
