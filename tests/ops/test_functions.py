@@ -34,10 +34,11 @@ def test_power_is_c_pow_for_every_pair_of_special_values():
     assert_same_floats(compute(ops.power, a, b), np.power(a, b))
 
 
-@pytest.mark.parametrize("number", [*SPECIAL[np.abs(SPECIAL) != 0.5], 7, -16, 17, -33, 1.5])
+@pytest.mark.parametrize("number", [*SPECIAL, 7, -16, 17, -33, 1.5])
 def test_power_with_a_constant_operand_is_c_pow(number):
     number = np.float32(number)
-    assert_same_floats(compute(lambda x: ops.power(x, number), SPECIAL), np.power(SPECIAL, number))
+    exponents = np.full_like(SPECIAL, number)  # given one number, NumPy may take a root
+    assert_same_floats(compute(lambda x: ops.power(x, number), SPECIAL), np.power(SPECIAL, exponents))
     assert_same_floats(compute(lambda x: ops.power(number, x), SPECIAL), np.power(number, SPECIAL))
 
 
@@ -47,6 +48,13 @@ def test_simple_constant_exponents_need_no_pow_and_still_broadcast(exponent):
     graph = lowered(lambda x: ops.power(x, exponents), x)
     assert tosa.POW not in {node.op for node in graph.nodes}
     assert_same_floats(interpret(graph, [x])[0], x**exponents)
+
+
+def test_the_root_of_a_mean_square_needs_no_guard():
+    x = np.float32([[3, -4]])
+    graph = lowered(lambda x: ops.power(ops.reduce_mean(ops.power(x, 2), [1]) + 3.5, -0.5), x)
+    assert tosa.SELECT not in {node.op for node in graph.nodes}
+    assert_same_floats(interpret(graph, [x])[0], np.float32([0.25]))
 
 
 def test_integer_powers_are_exact_and_negative_ones_truncate():

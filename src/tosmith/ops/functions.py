@@ -9,7 +9,7 @@ import numpy as np
 
 from tosmith.errors import require
 from tosmith.ir import Operand, Value, tosa
-from tosmith.ops.division import divide, sqrt
+from tosmith.ops.division import divide, quotient, sqrt
 from tosmith.ops.elementwise import (
     absolute,
     binary,
@@ -36,6 +36,7 @@ Parameters = ParamSpec("Parameters")
 _NEAR_ZERO = 0.125
 # Each squaring doubles the rounding error, so larger float exponents go to POW.
 _LARGEST_MULTIPLIED_EXPONENT = 16
+_DEEPEST_SIGN_SEARCH = 10
 
 
 def in_float32(
@@ -122,10 +123,7 @@ def _is_not_even(x: Value) -> Value:
 
 
 def power(a: Operand, b: Operand) -> Value:
-    """C's `pow`, for operands of one type. Integers wrap, and their negative powers truncate.
-
-    A constant exponent of ±0.5 is a square root, which differs from `pow` at −0 and −∞.
-    """
+    """C's `pow`, for operands of one type. Integers wrap, and their negative powers truncate."""
     a, b = aligned(a, b)
     require(a.dtype is b.dtype, f"the element types of {a.type} and {b.type} differ")
     shape = broadcast_shapes(a.shape, b.shape)
@@ -172,13 +170,27 @@ def _integer_power(a: Value, b: Value) -> Value:
 def _float_power(a: Value, b: Value) -> Value:
     b = cast(b, a.dtype)
     exponent = _only_number(b)
-    if exponent == 0.5:
-        return sqrt(a)
-    if exponent == -0.5:
-        return tosa.RSQRT(a)
+    if exponent in (0.5, -0.5):
+        if not _lacks_minus(a, _DEEPEST_SIGN_SEARCH):  # unlike a root, `pow` drops the sign of −0 and −∞
+            a = where(tosa.LOGICAL_AND(less(a, 0), greater(a, -math.inf)), a, absolute(a))
+        return sqrt(a) if exponent == 0.5 else tosa.RSQRT(a)
     if exponent is not None and abs(exponent) <= _LARGEST_MULTIPLIED_EXPONENT and exponent % 1 == 0:
         return _multiplied(tosa.RECIPROCAL(a) if exponent < 0 else a, int(abs(exponent)))
     return _with_sign(_positive_power(absolute(a), b), a, b)
+
+
+def _lacks_minus(x: Value, depth: int) -> bool:
+    """True of a sum of squares and the like, so that a normalization keeps the form that passes know."""
+    if x.data is not None:
+        return not np.signbit(x.data).any()
+    if x.node is None or not depth:
+        return False
+    is_square = x.node.op is tosa.MUL and x.node.inputs[0] is x.node.inputs[1]
+    if is_square or x.made_by(tosa.ABS, tosa.EXP):
+        return True
+    keeps_signs = x.made_by(tosa.ADD, tosa.MUL, tosa.REDUCE_SUM, tosa.RESHAPE, tosa.TRANSPOSE, quotient)
+    is_cast_of_floats = x.made_by(tosa.CAST) and x.node.input.dtype.is_float
+    return bool(keeps_signs or is_cast_of_floats) and all(_lacks_minus(y, depth - 1) for y in x.node.inputs)
 
 
 def _positive_power(size: Value, b: Value) -> Value:
