@@ -276,3 +276,17 @@ def test_shape_arithmetic_follows_the_given_shape_and_not_the_stored_ones(tmp_pa
     path = net.save(tmp_path, net.op("TANH", flat))
     assert_matches_litert(path, {"x": normal(3, 2, 4)})
     assert tosmith.load(path, shapes={"x": (3, 2, 4)}, start_at=["flat"]).inputs["flat"].shape == (3, 8)
+
+
+@pytest.mark.parametrize("op", ["MAXIMUM", "MINIMUM"])
+@pytest.mark.parametrize("fed", [(0, 1), (0,)])
+def test_an_extreme_passes_over_a_nan_in_its_first_operand(tmp_path, op, fed):
+    a, b = np.float32([np.nan, 1, np.nan, 2, -2]), np.float32([1, np.nan, np.nan, 0, 0])
+    assert_matches_litert(*single_op(tmp_path, op, a, b, fed=fed))
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+def test_a_half_power_of_minus_zero_and_minus_infinity(tmp_path, exponent):
+    assert_matches_litert(
+        *single_op(tmp_path, "POW", np.float32([-0.0, -np.inf, -1, 4]), np.float32([exponent]))
+    )

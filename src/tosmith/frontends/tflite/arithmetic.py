@@ -12,7 +12,7 @@ from tosmith.frontends.common.operands import floats
 from tosmith.frontends.context import Context
 from tosmith.frontends.tflite.operands import activated
 from tosmith.frontends.tflite.registry import converts
-from tosmith.ir import Value, tosa
+from tosmith.ir import Op, Value, tosa
 
 
 def _unary(op: str, function: Callable[[Value], Value]) -> None:
@@ -34,6 +34,16 @@ def _fused_binary(op: str, function: Callable[[Value, Value], Value]) -> None:
     ) -> Value:
         """`pot_scale_int16` concerns only quantized operands."""
         return activated(function(a, b), fused_activation_function)
+
+
+def _extreme(op: Op, a: Value, b: Value) -> Value:
+    """LiteRT's maximum is `a > b ? a : b`, which passes over a NaN in `a` and keeps one in `b`.
+
+    Against one constant number, its default kernel keeps the NaN in `a` too.
+    """
+    if a.dtype.is_float and a.data is None and not (b.data is not None and b.size == 1):
+        a = op(*ops.aligned(a, b), nan_mode="IGNORE")
+    return ops.binary(op, a, b)
 
 
 _unary("ABS", ops.absolute)
@@ -68,8 +78,8 @@ _binary("LESS", ops.less)
 _binary("LESS_EQUAL", ops.less_equal)
 _binary("LOGICAL_AND", partial(ops.binary, tosa.LOGICAL_AND))
 _binary("LOGICAL_OR", partial(ops.binary, tosa.LOGICAL_OR))
-_binary("MAXIMUM", ops.maximum)
-_binary("MINIMUM", ops.minimum)
+_binary("MAXIMUM", partial(_extreme, tosa.MAXIMUM))
+_binary("MINIMUM", partial(_extreme, tosa.MINIMUM))
 _binary("NOT_EQUAL", ops.not_equal)
 _binary("POW", ops.power)
 

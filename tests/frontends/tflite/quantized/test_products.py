@@ -65,6 +65,17 @@ def test_transposed_convolutions_are_exact(tmp_path, rng, dtype, padding, size):
     case.check(case.op("TRANSPOSE_CONV", [1, size, size, 5], w, x, case.bias(5, x, w), **options))
 
 
+@pytest.mark.parametrize(("padding", "size"), [("SAME", 12), ("VALID", 13)])
+def test_a_hybrid_transposed_convolution_quantizes_each_picture(tmp_path, rng, padding, size):
+    case = Case(tmp_path, rng, "float32")
+    pictures = rng.normal(0.5, 1, (2, 6, 6, 4)).astype("f") * np.float32([1, 0.1]).reshape(2, 1, 1, 1)
+    x, w, bias = case.input(pictures), case.weights((5, 3, 3, 4), 0), rng.normal(size=5).astype("f")
+    options = {"padding": padding, "stride_h": 2, "stride_w": 2, "fused_activation_function": "RELU"}
+    assert not case.check(
+        case.op("TRANSPOSE_CONV", [2, size, size, 5], w, x, bias, **options), **HYBRID
+    ).notes
+
+
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize(("axis", "keep"), [(None, False), (0, True)])
 def test_fully_connected_rounds_once(tmp_path, rng, dtype, axis, keep):

@@ -101,8 +101,8 @@ def conv_2d(layer: Layer) -> Value | None:
     return _with_float_bias(layer, sums * (dynamic.scale * weights.scales))
 
 
-def _with_float_bias(layer: Layer, y: Value) -> Value:
-    if bias := layer.given(2):
+def _with_float_bias(layer: Layer, y: Value, index: int = 2) -> Value:
+    if bias := layer.given(index):
         fits = bias.dtype is F32 and bias.size == y.shape[-1]
         require(fits, f"the bias must be {y.shape[-1]} float32, and is {bias.type}")
         y = y + ops.reshape(bias, [-1])
@@ -112,10 +112,15 @@ def _with_float_bias(layer: Layer, y: Value) -> Value:
 @kernel("TRANSPOSE_CONV")
 def transpose_conv(layer: Layer) -> Value | None:
     x, strides = layer.needed(2), (layer.attrs["stride_h"], layer.attrs["stride_w"])
-    if x.dtype.is_float or not (weights := _weights(layer, x, 4, 0)):
+    if not (weights := _weights(layer, x, 4, 0)):
         return None
     crops = crops_of(x, weights.value, layer.needed(0), layer.attrs["padding"], strides, (1, 1))
     convolve = partial(ops.conv_transpose, strides=strides, crops=crops)
+    if x.dtype.is_float:
+        # In floats, since the zero point's share of an integer sum would differ from place to place.
+        dynamic = Dynamic.of(x, (1, 2, 3), asymmetric=True)
+        sums = convolve(dynamic.centered, ops.cast(weights.value, F32))
+        return _with_float_bias(layer, sums * (dynamic.scale * weights.scales), 3)
     y = _convolved(layer, convolve, layer.operand(2), weights, _integer_bias(layer, 3))
     return layer.result(layer.activated(y))
 
