@@ -25,7 +25,7 @@ _MARK = r" *+[\t:,;=]\s*+"
 _ID_FIRST = re.compile(rf"(?P<id>[0-9]{{1,9}})(?:(?P<mark>{_MARK}|[.)]\s+|\s+-\s+(?![0-9]))|\s+)(?P<name>.+)")
 _ID_LAST = re.compile(rf"(?P<name>.*[^\s:,;=])(?:(?P<mark>{_MARK})|\s+)(?P<id>[0-9]{{1,9}})")
 _QUOTED = re.compile(r"""(["'])(.*)\1,?""")
-_LITERAL = re.compile(r"(?:#.*\s+)*+(?:\w+\s*=\s*)?(?P<data>[\[{(]\s*(?P<sure>[\"'{]|[0-9]+\s*[:,])?(?s:.*))")
+_LITERAL = re.compile(r"(?:#.*\s+)*+(?:\w+\s*=\s*)?(?P<data>[\[{(]\s*(?P<sure>[\"'{]|[0-9]+\s*:)?(?s:.*))")
 _YAML_NAMES = re.compile(
     r"^names:[ \t]*(?:\[(?P<flow>[^\]]*)\]|(?:#.*)?(?P<block>(?:\n(?:[ \t#-].*)?)+))", re.M
 )
@@ -119,7 +119,7 @@ def _numbered(texts: Sequence[str], form: re.Pattern[str]) -> list[re.Match[str]
         matches.append(match)
     ids, names = _ids(matches), [x["name"] for x in matches]
     if all(x["mark"] for x in matches) and any(name[0].isalpha() or name[0] in "'\"" for name in names):
-        return matches
+        return matches if len(set(names)) > 1 or len(names) == 1 else []  # "stage: 1", "stage: 2"
     if min(ids, default=0) > 1 or len(set(ids)) < len(ids) or _are_units(names):
         return []
     # Between numbers, gaps tell that they are names, as "4:3" and "16:9" are.
@@ -195,8 +195,19 @@ def _of_table(path: Path, table: Table) -> list[Names]:
         listed = ", ".join(map(repr, table.headings[:8]))
         raise Malformed(path, f"any of its columns {listed} could hold the names; call one of them 'name'")
     if ids is None:
+        _refuse_broken_ids(path, table, names)
         return [dict(enumerate(table.column(names)))]
     return _by_id(path, zip(map(int, table.column(ids)), table.column(names), strict=True))
+
+
+def _refuse_broken_ids(path: Path, table: Table, names: int) -> None:
+    """Otherwise the order of the rows would silently take their place."""
+    place = headed(table.headings, _ID_HEADINGS, set(range(len(table.headings))) - {names})
+    if place is not None and any(map(is_number, cells := table.column(place))):
+        stray = next(cell for cell in cells if not is_number(cell))
+        raise Malformed(
+            path, f"its column {table.headings[place]!r} must hold class numbers, and has {stray[:40]!r}"
+        )
 
 
 def _literal(path: Path, text: str) -> Any:
