@@ -9,12 +9,14 @@ def swish(x, *, beta=1.0):
 
 import os
 import runpy
+import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError, InputError, require
+from tosmith.files import note_read
 from tosmith.frontends.context import static
 from tosmith.frontends.registry import USER_CONVERTERS, Function
 from tosmith.ir import DType, Value, constant, tosa
@@ -101,6 +103,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
         raise FileError(f"there is no plug-in '{path}'")
     if Path(path).is_dir() and not Path(path, "__main__.py").exists():
         raise FileError(f"the plug-in '{path}' is a folder, and must be a Python file")
+    modules = set(sys.modules)
     try:
         runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
@@ -109,3 +112,5 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
         ]
         place = f" at line {lines[-1]}" if lines else ""
         raise FileError(f"the plug-in '{path}' failed{place}: {type(error).__name__}: {error}") from error
+    imported = (getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - modules)
+    note_read(Path(path), Path(path, "__main__.py"), *map(Path, filter(None, imported)))

@@ -1,7 +1,10 @@
 """The main job on a built-in model: a Sobel edge detector, from ONNX to TOSA to a picture."""
 
+import hashlib
+import io
 import statistics
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +13,16 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tosmith import images, zoo
-from tosmith.data import check_destination
+from tosmith import files, images, zoo
 from tosmith.errors import FileError
+from tosmith.images.pictures import from_pixels
 from tosmith.model import compile, load
 
 Result = TypeVar("Result")
 
 _LONGEST_SIDE = 2048  # a larger picture is shrunk
 _RUNS = 5
+_PNG_END = 12  # the bytes of a PNG file's last chunk
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,14 @@ class Outcome:
     runs: int
 
 
-def find_edges(source: Path | None, output: Path, engine: str = "cpu", threads: int = 1) -> Outcome:
-    check_destination(output, [source] if source else [])
+def find_edges(
+    source: Path | None, output: Path, engine: str = "cpu", threads: int = 1, *, is_named: bool = True
+) -> Outcome:
+    """An `output` that the user has not named may replace only an earlier demo's."""
+    files.note_read(*filter(None, [source]))
+    files.check_destination(output)
+    if not is_named:
+        files.check_unnamed(output, _is_signed, f"to replace it:  -o {output}; or name another file")
     if not images.writable_format(output):
         raise FileError(f"cannot tell a picture format from the suffix of '{output}'; use .png or .jpg")
     picture = images.read(source) if source else draw_picture()
@@ -48,8 +58,25 @@ def find_edges(source: Path | None, output: Path, engine: str = "cpu", threads: 
     edges = session.run(feed)["edges"]
     median_ms = statistics.median(_timed(lambda: session.run(feed))[1] for _ in range(_RUNS))
 
-    images.write(output, np.rint(layout.pixels(edges)).astype(np.uint8))
+    pixels = np.rint(layout.pixels(edges)).astype(np.uint8)
+    if images.writable_format(output) == "PNG":
+        from_pixels(pixels).save(encoded := io.BytesIO(), "PNG")
+        files.write_bytes(output, _signed(encoded.getvalue()))
+    else:
+        images.write(output, pixels)
     return Outcome(width, height, len(model._legal.nodes), convert_ms, compile_ms, median_ms, _RUNS)
+
+
+def _signed(png: bytes) -> bytes:
+    """With its digest in a text chunk, before the last chunk."""
+    chunk = b"tEXttosmith.sha256\0" + hashlib.sha256(png).hexdigest().encode()
+    framed = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return png[:-_PNG_END] + framed + png[-_PNG_END:]
+
+
+def _is_signed(path: Path) -> bool:
+    content, signature = path.read_bytes(), len(_signed(b""))
+    return content == _signed(content[: -signature - _PNG_END] + content[-_PNG_END:])
 
 
 def draw_picture() -> Image.Image:

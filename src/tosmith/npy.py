@@ -82,6 +82,7 @@ def arrays_in(content: bytes, place: str) -> Iterator[NDArray[Any]]:
 
 
 def open_npz(path: Path) -> dict[str, StoredArray]:
+    files.note_read(path)
     arrays = {}
     with _unzipping(path), zipfile.ZipFile(path) as archive:
         for entry in archive.infolist():

@@ -23,3 +23,14 @@ def test_demo_keeps_the_users_picture(tosmith):
     Image.new("L", (4, 4)).save("edges.png")
     tosmith("demo edges.png").refused("would replace")
     tosmith("demo -o edges.txt").refused("suffix")
+
+
+def test_demo_replaces_only_its_own_picture_unless_it_is_named(tosmith):
+    Image.new("L", (4, 4)).save("p.png")
+    assert [tosmith("demo p.png --engine reference").status for _ in range(2)] == [0, 0]
+    with Image.open("edges.png") as edges:
+        edges.verify()
+    Image.new("L", (4, 4), 7).save("edges.png")
+    tosmith("demo p.png --engine reference").refused("would be lost", "-o edges.png")
+    assert np.asarray(Image.open("edges.png")).max() == 7
+    assert tosmith("demo p.png --engine reference -o edges.png").status == 0

@@ -271,15 +271,46 @@ def test_json_is_the_plan_with_its_figures(cut, tosmith):
     assert (shown["subgraphs"], shown["parts"]) == (2, plan["parts"])
 
 
-def test_a_plan_of_version_1_still_runs(run_plan):
+@pytest.mark.parametrize("name", ["plan_v1", "plan_v2"])
+def test_a_plan_of_each_released_version_still_runs(run_plan, name):
     x = np.int32([[1, -5, 7]])
-    assert_same(run_plan({"x": x}, FIXTURE / "plan.json"), {"y": np.abs(x + x) * x})
+    assert_same(run_plan({"x": x}, FIXTURE.with_name(name) / "plan.json"), {"y": np.abs(x + x) * x})
+
+
+def test_only_a_plan_with_digests_is_replaced(cut, tosmith):
+    shutil.copytree(FIXTURE.with_name("plan_v2"), "out")
+    cut(parse(CHAIN), "onnx.toml")
+    assert not list(Path("out").glob("*.tosa"))
+    shutil.copytree(FIXTURE, "old")
+    tosmith("partition net.onnx --target onnx.toml -o old").refused("earlier tosmith", "delete it")
+
+
+@pytest.mark.parametrize("name", ["plan.json", "part00_accelerator.onnx"])
+def test_an_edited_plan_runs_and_is_never_lost(cut, tosmith, x, name):
+    cut(parse(CHAIN), "onnx.toml")
+    edited = Path("out", name).read_bytes() + (b"\n" if name == "plan.json" else b"\x32\x04mine")
+    Path("out", name).write_bytes(edited)
+    tosmith("partition net.onnx --target tosa.toml -o out").refused(name, "would be lost")
+    assert Path("out", name).read_bytes() == edited
+    assert tosmith("run out/plan.json --input x.npy --engine reference").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("plan.json", 1), ("part00_accelerator.onnx", 1), ("state1.npy", 0), ("part07_host.tosa", 0)],
+)
+def test_a_file_that_is_only_named_like_ours_stays(tosmith, name, status):
+    onnx.save(parse(CHAIN), "net.onnx")
+    Path(name).write_text('{"mine": 1}')
+    assert tosmith("partition net.onnx --target onnx.toml -o .").status == status
+    assert Path(name).read_text() == '{"mine": 1}'
+    assert not list(Path().glob(".tosmith*"))
 
 
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda plan: plan.update(version=2), ["version 2", "upgrade"]),
+        (lambda plan: plan.update(version=3), ["version 3", "upgrade"]),
         (lambda plan: plan.pop("parts"), ["not a plan"]),
         (lambda plan: plan["parts"].reverse(), ["no earlier part writes"]),
         (lambda plan: plan["parts"].pop(), ["no part writes 'y'"]),

@@ -15,6 +15,7 @@ from tosmith.deploy.bundle import write_bundle
 from tosmith.deploy.processors import triple_and_cpu
 from tosmith.errors import ExecutionError, FileError, InputError
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 RELU = "g (float[2, 3] x) => (float[2, 3] y) { y = Relu(x) }"
 
 
@@ -86,11 +87,35 @@ def test_a_bundle_replaces_only_a_bundle(model, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["net"]
 
 
-def test_a_bundle_of_the_first_version_is_replaced(model, tmp_path):
-    shutil.copy(Path(__file__).parents[1] / "fixtures" / "bundle_v1.json", tmp_path / "bundle.json")
+def test_a_bundle_of_version_1_is_kept_with_a_way_to_go_on(model, tmp_path):
+    shutil.copy(FIXTURES / "bundle_v1.json", tmp_path / "bundle.json")
     (tmp_path / "old.h").touch()
+    with pytest.raises(FileError, match=r"earlier tosmith.*\n.*name a new folder"):
+        write_source(model, tmp_path)
+    assert (tmp_path / "old.h").exists()
+
+
+def test_a_bundle_of_version_2_as_first_released_is_replaced(model, tmp_path):
+    write_source(model, shutil.copytree(FIXTURES / "bundle_v2", tmp_path / "net"))
+    assert not (tmp_path / "net/old.h").exists()
+
+
+@pytest.mark.parametrize("name", ["run.c", "Makefile", "bundle.json"])
+def test_an_edit_is_never_lost(model, tmp_path, name):
     write_source(model, tmp_path)
-    assert not (tmp_path / "old.h").exists()
+    with (tmp_path / name).open("a") as file:
+        file.write("\n")
+    edited = (tmp_path / name).read_bytes()
+    with pytest.raises(FileError, match=f"{name}' would be lost"):
+        write_source(model, tmp_path)
+    assert (tmp_path / name).read_bytes() == edited
+
+
+def test_a_bundle_that_lacks_a_file_is_written_again(model, tmp_path):
+    write_source(model, tmp_path)
+    (tmp_path / "run.c").unlink()
+    write_source(model, tmp_path)
+    assert (tmp_path / "run.c").exists()
 
 
 @pytest.mark.parametrize(

@@ -303,13 +303,13 @@ def use_database(path):
 
 
 def manifest_files(folder):
-    return [Path(shutil.copy(FIXTURES / "bundle_v1.json", folder))]
+    return [Path(shutil.copy(FIXTURES / "bundle_v2/bundle.json", folder))]
 
 
 def replace_bundle(path):
     bundle = scratch(path) / "bundle"
     bundle.mkdir(exist_ok=True)
-    (bundle / "old.h").touch()
+    shutil.copy(FIXTURES / "bundle_v2/old.h", bundle)
     shutil.copy(path, bundle / "bundle.json")
     with written_whole(bundle):
         pass

@@ -239,7 +239,7 @@ def check_with(path):
 
 def plan_files(folder):
     shutil.copytree(FIXTURES / "plan_v1", folder, dirs_exist_ok=True)
-    plan = json.loads((folder / "plan.json").read_text())
+    plan = json.loads((FIXTURES / "plan_v2/plan.json").read_text())
     [port] = plan["inputs"]
     np.save(folder / "state0.npy", np.zeros(port["shape"], port["dtype"]))
     state = {"name": port["name"], "next": plan["outputs"][0]["name"], "initial": "state0.npy"}

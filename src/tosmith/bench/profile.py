@@ -13,6 +13,7 @@ from tosmith.arguments import names_wrong_arguments
 from tosmith.bench.timing import race
 from tosmith.engines.schedule.steps import Kernel
 from tosmith.engines.settings import Settings
+from tosmith.files import one_work
 from tosmith.ir import Array
 from tosmith.model import Model, Session
 
@@ -38,6 +39,7 @@ class Profile:
     kernels: list[KernelTime]
 
 
+@one_work
 def profile(
     model: Model, feeds: Mapping[str, Array], settings: Settings, warmup: int, repetitions: int | None
 ) -> Profile:
@@ -60,6 +62,7 @@ def profile(
 
 
 @names_wrong_arguments
+@one_work
 def write_trace(path: str | os.PathLike[str], profile: Profile) -> None:
     """In the Trace Event format, which Perfetto opens: one kernel after another, at its median time."""
     events, start = [], 0.0

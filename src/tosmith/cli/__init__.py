@@ -17,6 +17,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from tosmith import files
 from tosmith.cli import console
 from tosmith.cli.groups import with_groups
 from tosmith.cli.interrupts import exit_promptly_on_ctrl_c
@@ -139,7 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     console.begin()
     try:
-        with _engine_warnings_as_notes():
+        with _engine_warnings_as_notes(), files.work():
             status = application(arguments)(arguments, prog_name="tosmith", standalone_mode=False)
         sys.exit(status or 0)
     except _USAGE_ERROR as error:

@@ -41,7 +41,7 @@ def bench(
       tosmith bench net.tosa --profile --trace trace.json
       tosmith bench net.tflite --device ssh://pi@board
     """
-    from tosmith import data
+    from tosmith import data, files
     from tosmith.bench import benchmark, write_trace
 
     if peers and (selection.start_at or selection.end_at or selection.signature):
@@ -50,7 +50,7 @@ def bench(
     given = data.read_inputs(inputs, loaded, picture_flags.options()) if inputs else None
     console.note(*given.notes if given else ())
     if trace:
-        data.check_destination(trace, [model, *(given.files if given else ())])
+        files.check_destination(trace)
     progress.announce_builds(execution.device)
     result = benchmark(
         loaded,

@@ -67,10 +67,10 @@ def check(
       tosmith check net.onnx --target tidl-9.0-am62a --html net.html
     """
     from tosmith import targets
-    from tosmith.data import check_destination
+    from tosmith.files import check_destination
 
     if html:
-        check_destination(html, [model, Path(target)])
+        check_destination(html)
     report = targets.check(model, target, allow=allow, deny=deny, **selection.arguments())
     if html:
         from tosmith.targets.html import write_page

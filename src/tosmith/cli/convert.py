@@ -27,11 +27,11 @@ def convert(
     Example:
       tosmith convert net.onnx --shape image=1,3,224,224 -o net.tosa
     """
-    from tosmith.data import check_destination
+    from tosmith.files import check_destination
     from tosmith.formats import check_output, is_onnx
     from tosmith.summary import describe, describe_onnx
 
-    check_destination(output, [model])
+    check_destination(output)
     check_output(output, opset)
     converted = selection.load(model)
     converted.save(output, opset=opset)

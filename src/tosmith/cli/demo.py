@@ -7,6 +7,7 @@ from tosmith.cli import console, options
 
 
 def demo(
+    context: typer.Context,
     picture: Annotated[
         Path | None, typer.Argument(metavar="[PICTURE]", help="Your own picture, instead of a drawn one.")
     ] = None,
@@ -27,7 +28,8 @@ def demo(
     """
     from tosmith.demo import find_edges
 
-    result = find_edges(picture, output, engine, threads)
+    origin = context.get_parameter_source("output")
+    result = find_edges(picture, output, engine, threads, is_named=bool(origin and origin.name != "DEFAULT"))
     if json:
         console.document({"file": str(output), **vars(result)})
         return

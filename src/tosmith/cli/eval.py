@@ -59,7 +59,7 @@ def eval(
       tosmith eval kws.tflite --dataset test.npz --against reference
       tosmith eval net.onnx --dataset val --truth val.txt --crop 0.875 --mean 127.5 --std 127.5 -o out.csv
     """
-    from tosmith import data
+    from tosmith import files
     from tosmith.deploy import open_session
     from tosmith.engines import ENGINES
     from tosmith.errors import FileError
@@ -88,7 +88,7 @@ def eval(
     _warn_if_untrained({model: first, other_file or model: second})
     if output:
         export.check_suffix(output)
-        data.check_destination(output, [model, other_file or model, *samples.files])
+        files.check_destination(output)
 
     progress.announce_builds(execution.device)
     score = scored(first, samples, asdict(execution), scores, label_offset)

@@ -32,12 +32,12 @@ def image(
       tosmith image cat.jpg input.dds --format VK_FORMAT_R32G32B32A32_SFLOAT --size 640x480
       tosmith image output.npy edges.png
     """
-    from tosmith.data import check_destination
+    from tosmith.files import check_destination
     from tosmith.images.formats import pixel_format
     from tosmith.images.transcoding import convert_file
 
     wanted, sides = None if format is None else pixel_format(format), None if size is None else _size(size)
-    check_destination(destination, [source])
+    check_destination(destination)
     texture, steps = convert_file(source, destination, wanted, mips, sides)
     console.note(*steps)
     levels = len(texture.levels) if destination.suffix.lower() == ".dds" else 1

@@ -54,13 +54,12 @@ def inspect(
 
 def _extract(model: Path, module: int | None, constant: int | None, output: Path | None, json: bool) -> None:
     from tosmith import files
-    from tosmith.data import check_destination
     from tosmith.formats.vgf import extraction
     from tosmith.npy import write_npy
 
     if output is None or (module is None) == (constant is None):
         raise typer.BadParameter("give -o with one of --extract-module and --extract-constant")
-    check_destination(output, [model])
+    files.check_destination(output)
     if module is not None:
         files.write_bytes(output, extraction.extract_module(model, module))
     elif constant is not None:

@@ -75,13 +75,13 @@ def quantize(
       tosmith quantize net.onnx --calibration photos --mean 127.5 --std 127.5 -o net.tosa
     """
     from tosmith import quantize as quantizer
-    from tosmith.data import check_destination
     from tosmith.errors import FileError
+    from tosmith.files import check_destination
     from tosmith.formats import check_suffix, is_onnx
     from tosmith.summary import describe
 
     pictures = picture_flags.options()
-    check_destination(output, [model, calibration])
+    check_destination(output)
     if is_onnx(output):
         raise FileError(
             f"cannot write '{output}': only float models are written as ONNX; use .tosa, .mlir or .vgf"
@@ -90,6 +90,7 @@ def quantize(
     loaded = selection.load(model)
     samples = quantizer.read_samples(calibration, loaded, pictures)
     console.note(*samples.notes)
+    check_destination(output)  # again, now that it is known what is read
     result, report = quantizer.quantize(
         loaded,
         samples,

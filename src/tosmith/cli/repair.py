@@ -34,19 +34,20 @@ def repair(
     Example:
       tosmith repair net.onnx --target tidl-9.0-am62a -o repaired.onnx
     """
-    from tosmith.data import check_destination, read_inputs
+    from tosmith.data import read_inputs
+    from tosmith.files import check_destination
     from tosmith.repair.repairing import Repairer
     from tosmith.repair.report import check_suffix
 
     pictures = picture_flags.options()
     repairer = Repairer(model, target, **selection.arguments())
     check_suffix(output)
-    check_destination(output, [model])
     samples = None
     if inputs or pictures.changes_pictures:
         given = read_inputs(inputs or [], repairer, pictures)
         console.note(*given.notes)
         samples = [given.arrays]
+    check_destination(output)
     result = repairer.run(samples)
     result.save(output)
     console.note(*result.notes)

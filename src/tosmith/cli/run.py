@@ -47,7 +47,7 @@ def run(
       tosmith run net.tflite --input cat.jpg --mean 127.5 --std 127.5 --labels labels.txt
       tosmith run net.tflite --input x.npy --device adb://emulator-5554
     """
-    from tosmith import data
+    from tosmith import data, files
     from tosmith.deploy import open_session
     from tosmith.model.pipeline import Pipeline, PipelineSession
     from tosmith.summary import statistics
@@ -56,13 +56,12 @@ def run(
     loaded = _open_plan(model, selection) if model.suffix.lower() == ".json" else selection.load(model)
     given = data.read_inputs(inputs or [], loaded, pictures)
     console.note(*given.notes)
-    if output:
-        read = loaded.files if isinstance(loaded, Pipeline) else [model]
-        data.check_destination(output, [*read, *given.files, *filter(None, [labels])])
-    write = data.output_writer(output, loaded.outputs, pictures.channels_first) if output else None
     classes = [data.read_labels(labels, loaded.outputs)] if labels else data.packed_labels(loaded.outputs)
     if classes and not labels:
         console.note("the labels are those of the model's metadata")
+    if output:
+        files.check_destination(output)
+    write = data.output_writer(output, loaded.outputs, pictures.channels_first) if output else None
 
     if isinstance(loaded, Pipeline):
         results = PipelineSession(loaded, **asdict(execution)).run(given.arrays)

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from tosmith.cli import console, progress
-from tosmith.files import real_path
+from tosmith.files import check_destination, note_read, real_path
 
 if TYPE_CHECKING:
     from tosmith.sweep import Result
@@ -95,7 +95,7 @@ def sweep(
         return
     database = database or (file.with_suffix(".sqlite") if is_spec else file)
     plan = read_plan(file) if is_spec else None
-    _check_exports([path for path in (html, csv, json) if path], [file, database], plan.files if plan else [])
+    _check_exports([path for path in (html, csv, json) if path], [file, database])
     if plan:
         tell = partial(_tell, console.progress if print_json else console.say)
         progress.announce_builds(*{point.remote for point in plan.points})
@@ -118,11 +118,10 @@ def sweep(
         raise typer.Exit(1)
 
 
-def _check_exports(exports: list[Path], sources: list[Path], assets: list[Path]) -> None:
-    from tosmith.data import check_destination
-
+def _check_exports(exports: list[Path], sources: list[Path]) -> None:
+    note_read(*sources)
     for path in exports:
-        check_destination(path, [*sources, *assets])
+        check_destination(path)
         if sum(real_path(path) == real_path(other) for other in exports + sources) > 1:
             raise typer.BadParameter(f"'{path}' is named twice")
 

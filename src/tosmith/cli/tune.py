@@ -41,7 +41,7 @@ def tune(
       tosmith tune net.onnx --engine opencl --budget 120
       tosmith tune --export board.json
     """
-    from tosmith import bench, data
+    from tosmith import bench, data, files
 
     if not (model or export_to or import_from or forget):
         raise typer.BadParameter("give a model, or --export, --import or --forget", param_hint="MODEL")
@@ -61,7 +61,8 @@ def tune(
     given = data.read_inputs(inputs, loaded, picture_flags.options()) if inputs and loaded else None
     console.note(*given.notes if given else ())
     if export_to:
-        data.check_destination(export_to, [*filter(None, [model]), *(given.files if given else ())])
+        files.note_read(*filter(None, [import_from]))
+        files.check_destination(export_to)
     choices = asdict(execution)
     report: dict[str, Any] = {}
 

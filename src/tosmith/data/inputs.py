@@ -28,7 +28,6 @@ class Runnable(Protocol):
 @dataclass(frozen=True)
 class Inputs:
     arrays: dict[str, Array]
-    files: list[Path]
     notes: list[str]
 
 
@@ -63,7 +62,7 @@ def read_inputs(arguments: Sequence[str], model: Runnable, pictures: images.Pict
             fitted[name] = fit_array(item.content, spec, what, steps)
         if steps:
             notes.append(f"{what}: {', '.join(steps)}")
-    return Inputs(fitted, [item.path for item in given], notes)
+    return Inputs(fitted, notes)
 
 
 def _split(argument: str, names: dict[str, str], model: Runnable) -> tuple[str | None, Path]:

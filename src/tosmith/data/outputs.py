@@ -1,17 +1,15 @@
 """From a model's results to a file. What cannot be written is refused before the model runs."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tosmith import files, images, npy
+from tosmith import images, npy
 from tosmith.data.fitting import WIDENED
 from tosmith.data.labels import Labels
-from tosmith.errors import FileError, TosmithError
-from tosmith.formats import sidecar
+from tosmith.errors import FileError
 from tosmith.images import pictures
 from tosmith.images.arrays import in_own_format
 from tosmith.images.conversion import converted
@@ -19,38 +17,9 @@ from tosmith.images.scaling import to_visible_bytes
 from tosmith.images.textures import for_dds, write_texture
 from tosmith.ir import Array, TensorSpec
 from tosmith.ir.annotations import annotation_of
-from tosmith.model.sources import is_tosa
 
 # Writes the results, and returns notes on what it changed.
 Writer = Callable[[Mapping[str, Array]], list[str]]
-
-
-def check_destination(path: Path, sources: Iterable[Path]) -> None:
-    """Refuse a path that is one of `sources` by whatever name or link, or one's sidecar or weights."""
-    if os.path.isdir(path):
-        raise FileError(f"cannot write '{path}': it is a folder")
-    if not os.path.isdir(path.parent):
-        raise FileError(f"cannot write '{path}': there is no folder '{path.parent}'")
-    files.check_replaceable(path)
-    for source in sources:
-        if os.path.exists(path) and os.path.exists(source) and path.samefile(source):
-            raise FileError(f"cannot write '{path}': it would replace '{source}', which this command reads")
-        if is_tosa(source) and os.path.realpath(path) == os.path.realpath(sidecar.path_of(source)):
-            raise FileError(f"cannot write '{path}': that name belongs to the sidecar of '{source}'")
-        if os.path.exists(path) and any(map(path.samefile, _external_data(source))):
-            raise FileError(f"cannot write '{path}': it holds the weights of '{source}'")
-
-
-def _external_data(source: Path) -> set[Path]:
-    if source.suffix.lower() != ".onnx" or not os.path.isfile(source):
-        return set()
-    from tosmith.frontends.onnx.external import located
-    from tosmith.frontends.onnx.reader import parse
-
-    try:
-        return {extent.file for _, extent in located(parse(source), source)}
-    except TosmithError:  # the model is refused when it is read, or in a sweep its points fail
-        return set()
 
 
 def packed_labels(specs: Mapping[str, TensorSpec]) -> list[Labels]:

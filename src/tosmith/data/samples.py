@@ -10,6 +10,7 @@ from tosmith import images, npy
 from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import check_numbers, fit_array, fit_picture, refuse_picture_options
 from tosmith.errors import FileError, InputError
+from tosmith.files import note_read, one_work
 from tosmith.ir import Array, TensorSpec, format_shape
 from tosmith.model import Model
 
@@ -23,7 +24,6 @@ class Samples:
 
     read: Callable[[], Iterator[dict[str, Array]]]
     count: int
-    files: list[Path]
     notes: list[str]
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
@@ -34,6 +34,7 @@ class Samples:
 
 
 @names_wrong_arguments
+@one_work
 def read_samples(
     source: str | os.PathLike[str], model: Model, pictures: images.PictureOptions | None = None
 ) -> Samples:
@@ -99,6 +100,8 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
     if not paths:
         raise FileError(f"'{folder}' holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
 
+    note_read(*paths)
+
     def sample(path: Path, steps: list[str]) -> dict[str, Array]:
         return {name: fit_picture(images.read(path), spec, options, f"input {name!r}", steps)}
 
@@ -109,7 +112,7 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
         notes.append(
             f"files that are not named as pictures are left out: {len(others):,}, such as '{others[0]}'"
         )
-    return Samples(lambda: (sample(path, []) for path in paths), len(paths), paths, notes)
+    return Samples(lambda: (sample(path, []) for path in paths), len(paths), notes)
 
 
 def _from_archive(path: Path, model: Model) -> Samples:
@@ -122,7 +125,7 @@ def _from_archive(path: Path, model: Model) -> Samples:
     if len(set(counts.values())) != 1:
         listed = ", ".join(f"{count:,} for {name!r}" for name, count in counts.items())
         raise InputError(f"'{path}' must hold as many samples for each input, and has {listed or 'none'}")
-    return Samples(partial(unstacked, arrays, model.inputs), max(counts.values()), [path], [])
+    return Samples(partial(unstacked, arrays, model.inputs), max(counts.values()), [])
 
 
 def _count(name: str, stacked: npy.StoredArray, spec: TensorSpec, path: Path) -> int:

@@ -13,7 +13,6 @@ initial state; with --keep-state, each line starts from the state that the last 
 "times_ms": [each timed run]}. A failure prints "error: …" on standard error; its status is 1, or 2 for usage.
 """
 
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -23,12 +22,13 @@ from typing import Any
 from tosmith.deploy.building import build
 from tosmith.deploy.cpu_kernels import cpu_kernels
 from tosmith.deploy.csource import filled
-from tosmith.deploy.folders import FORMAT, MANIFEST, written_whole
+from tosmith.deploy.folders import write_manifest, written_whole
 from tosmith.deploy.interface import Interface
 from tosmith.deploy.processors import Triple, triple_named
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.settings import Settings
 from tosmith.errors import InputError
+from tosmith.files import one_work
 from tosmith.model import Model
 
 _NDK = "$NDK/toolchains/llvm/prebuilt/linux-x86_64/bin"
@@ -48,6 +48,7 @@ class Bundle:
     notes: tuple[str, ...]
 
 
+@one_work
 def write_bundle(
     model: Model,
     folder: str | os.PathLike[str],
@@ -102,9 +103,7 @@ def write_bundle(
         if on_cpu or not system.is_android:
             build(draft, name, system, processor.target.cpu, is_static=on_cpu)
         files = tuple(sorted(path.name for path in draft.iterdir()))
-        (draft / MANIFEST).write_text(
-            json.dumps({**FORMAT, "files": sorted({*files, "run", f"lib{name}.a"})})
-        )
+        write_manifest(draft)
     notes = _notes(system, cpu, on_cpu)
     return Bundle(Path(folder), triple, cpu, settings.engine, files, memory_bytes, weight_bytes, notes)
 

@@ -1,5 +1,6 @@
-"""A bundle's folder appears whole, and replaces only an earlier bundle."""
+"""A bundle's folder appears whole, and replaces only an earlier bundle that is as it was written."""
 
+import json
 import os
 import secrets
 import shutil
@@ -7,26 +8,47 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tosmith import files
 from tosmith.documents import read_json
 from tosmith.errors import FileError
-from tosmith.files import real_path
 
 MANIFEST = "bundle.json"
-FORMAT = {"format": "tosmith-bundle", "version": 1}
+_FORMAT, _VERSION = "tosmith-bundle", 2
+_REMEDY = "move what you want to keep out of the folder and delete the rest, or name a new folder"
 
 
-def _own_files(folder: Path) -> set[str]:
+def write_manifest(folder: Path) -> None:
+    manifest = {"format": _FORMAT, "version": _VERSION, "files": files.manifest_entries(folder, MANIFEST)}
+    (folder / MANIFEST).write_bytes(files.sealed(json.dumps(manifest, indent=2).encode() + b"\n"))
+
+
+def _own_files(folder: Path) -> list[Path]:
     path = folder / MANIFEST
     if not path.is_file():
-        return set()
+        return []
     try:
-        manifest = read_json(path)
+        with files.unguarded():
+            manifest = read_json(path)
     except FileError:
         manifest = None
     match manifest:
-        case {"format": kind, "files": list(names)} if kind == FORMAT["format"]:
-            return {MANIFEST, *(name for name in names if isinstance(name, str))}
+        case {"format": kind, "version": 1} if kind == _FORMAT:
+            raise FileError(
+                f"'{folder}' is a bundle of an earlier tosmith, which cannot show whether it was edited\n"
+                f"  {_REMEDY}"
+            )
+        case {"format": kind, "version": int(version)} if kind == _FORMAT and version > _VERSION:
+            raise FileError(f"'{folder}' is a bundle of a later tosmith; upgrade, or name a new folder")
+        case {"format": kind, "files": list(entries)} if kind == _FORMAT:
+            return files.own_files(folder, MANIFEST, dict(filter(None, map(_digest, entries))), _REMEDY)
     raise FileError(f"'{path}' is damaged, or is not a bundle's; name a new folder, or delete this one")
+
+
+def _digest(entry: object) -> tuple[str, str] | None:
+    match entry:
+        case {"name": str(name), "sha256": str(digest)}:
+            return name, digest
+    return None
 
 
 def _check_replaceable(folder: Path) -> None:
@@ -34,14 +56,17 @@ def _check_replaceable(folder: Path) -> None:
         return
     if folder == Path.cwd():
         raise FileError(f"'{folder}' is the current folder, and a bundle is written whole; name a new folder")
-    if others := sorted({path.name for path in folder.iterdir()} - _own_files(folder)):
-        raise FileError(f"'{folder}' holds {others[0]!r}, which is no part of a bundle; name a new folder")
+    if others := sorted(set(folder.iterdir()) - set(_own_files(folder))):
+        raise FileError(
+            f"'{folder}' holds {others[0].name!r}, which is no part of a bundle\n"
+            "  move it, or name a new folder"
+        )
 
 
 @contextmanager
 def written_whole(destination: Path) -> Iterator[Path]:
     """Gives an empty folder, which takes the destination's place if all goes well."""
-    folder = real_path(destination)
+    folder = files.real_path(destination)
     draft, old = (folder.parent / f".tosmith-{secrets.token_hex(8)}.{end}" for end in ("part", "old"))
     try:
         _check_replaceable(folder)

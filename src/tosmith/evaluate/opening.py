@@ -12,6 +12,7 @@ from tosmith.errors import InputError
 from tosmith.evaluate.arrays import from_archive
 from tosmith.evaluate.dataset import Dataset
 from tosmith.evaluate.pictures import from_folder
+from tosmith.files import note_read
 from tosmith.images import PictureOptions
 from tosmith.ir import TensorSpec
 
@@ -41,6 +42,7 @@ def open_dataset(
         raise InputError(f"--truth applies to pictures, and '{path}' holds arrays")
     else:
         dataset = from_archive(path, model_inputs, limit)
+    note_read(*dataset.files)
     if labels is None:
         return dataset
     return replace(dataset, model_labels=names, files=[*dataset.files, Path(labels)])

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from tosmith import files
 from tosmith.documents import Malformed, read_json
 from tosmith.errors import ConversionError, FileError
 from tosmith.formats import description
@@ -30,6 +31,7 @@ def load(model: Path, content: bytes, listing: Listing) -> Description:
     """For a file with no description inside. The result is empty if the file never had a sidecar."""
     path = path_of(model)
     if not os.path.lexists(path):
+        files.reserve(path, model)
         if not (listing.is_foreign or _PART.fullmatch(model.stem)):
             _check_needs_none(model, listing.main)
         return Description()

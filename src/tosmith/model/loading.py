@@ -11,6 +11,7 @@ import numpy as np
 from tosmith import formats, passes
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import Caution, InputError, TosmithWarning
+from tosmith.files import one_work
 from tosmith.frontends.context import Rounding
 from tosmith.frontends.driver import import_graph
 from tosmith.ir import Graph, Shape, marks
@@ -25,6 +26,7 @@ _LARGEST_DIMENSION = 2**31 - 1
 
 
 @names_wrong_arguments
+@one_work
 def load(
     source: Any,
     *,
@@ -82,7 +84,7 @@ def load(
 def _warn(notes: Sequence[str]) -> None:
     for note in notes:
         if isinstance(note, Caution):
-            warnings.warn(note, TosmithWarning, stacklevel=4)
+            warnings.warn(note, TosmithWarning, stacklevel=5)
 
 
 def _model(

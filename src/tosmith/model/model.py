@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from tosmith import formats, passes
 from tosmith.arguments import names_wrong_arguments
+from tosmith.files import one_work
 from tosmith.ir import Graph, TensorSpec, marks, verify
 from tosmith.model.layout import Relayout
 from tosmith.passes.portability import for_validators
@@ -53,6 +54,7 @@ class Model:
         return tuple(verify(self._legal))
 
     @names_wrong_arguments
+    @one_work
     def save(self, path: str | os.PathLike[str], *, opset: int | None = None) -> None:
         """The suffix picks the format. `opset` is for `.onnx`: 11 or later, and 17 by default."""
         file, mark = Path(path), marks.mark_among(self.notes)

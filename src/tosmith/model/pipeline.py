@@ -22,14 +22,13 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """A plan with its parts loaded. `files` are all that it reads."""
+    """A plan with its parts loaded."""
 
     def __init__(self, path: Path) -> None:
         from tosmith.model.plan import read_plan  # late: every `run` would wait for pydantic
 
         self._path, self.plan = path, read_plan(path)
         self._aliases: dict[str, str] = {}
-        self.files = [path]
         part_files = [self._locate(part.file) for part in self.plan.parts]
         self.initial_state = {s.name: npy.read_npy(self._locate(s.initial)) for s in self.plan.state}
         self.parts = [_load_part(file) for file in part_files]
@@ -62,7 +61,6 @@ class Pipeline:
             raise self._fault(f"'{file}' is missing")
         if not real_path(file).is_relative_to(real_path(self._path.parent)):
             raise self._fault(f"'{file}' is a link that leaves the plan's folder")
-        self.files.append(file)
         return file
 
     def _static(self, port: Port) -> TensorSpec:

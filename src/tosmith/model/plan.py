@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -10,7 +10,7 @@ from tosmith.documents import Malformed, read_json
 from tosmith.errors import FileError
 from tosmith.ir import DType, Quantization, TensorSpec
 
-VERSION = 1
+VERSION: Final = 2
 REMEDY = "write the folder again with `tosmith partition`"
 
 Place = Literal["accelerator", "host"]
@@ -82,8 +82,14 @@ class Step(_Entry):
     layers: tuple[str, ...]
 
 
+class Digest(_Entry):
+    name: str
+    sha256: str
+
+
 class Plan(_Entry):
-    version: Literal[1]
+    version: Literal[1, 2]
+    files: tuple[Digest, ...] = ()  # since version 2. They say what may be replaced, and a run ignores them
     target: str
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]

@@ -9,6 +9,7 @@ from typing import Any
 
 from tosmith import formats
 from tosmith.errors import FileError, InputError
+from tosmith.files import note_read, one_work
 from tosmith.formats.description import onnx_annotations
 from tosmith.frontends.scope import FindConverter
 from tosmith.frontends.signatures import signature_notes
@@ -55,6 +56,7 @@ def is_tosa(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in formats.READABLE
 
 
+@one_work
 def read_source(
     source: Any,
     signature: str | None = None,
@@ -75,6 +77,9 @@ def read_source(
     check_options(framework, options)
     frontend = import_module(f"tosmith.frontends.{framework}")
     graph = frontend.read(source, **{name: options[name] for name in _OPTIONS.get(framework, ())})
+    if storage := graph.metadata.get("storage"):  # ONNX's external data, which is read as layers need it
+        data_files = {extent.file for extent in storage._extents.values()}
+        note_read(*data_files, called=f"the weights of {storage.label}")
     notes = [
         *signature_notes(graph.metadata.get("signatures", ()), signature),
         *graph.metadata.get("notes", ()),

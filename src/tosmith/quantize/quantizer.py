@@ -10,6 +10,7 @@ import numpy as np
 from tosmith import ops
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import InputError
+from tosmith.files import one_work
 from tosmith.ir import DType, tosa
 from tosmith.ir.annotations import annotated, annotations_of
 from tosmith.model import Model
@@ -38,6 +39,7 @@ _MOST_SAMPLES_FOR_NOISE = 32
 
 
 @names_wrong_arguments
+@one_work
 def quantize(
     model: Model,
     samples: SampleSet,

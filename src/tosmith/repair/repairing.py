@@ -14,6 +14,7 @@ import onnx_ir as ir
 from tosmith.arguments import names_wrong_arguments
 from tosmith.data.fitting import fit_array
 from tosmith.errors import Caution, ConversionError, InputError, TosmithError
+from tosmith.files import one_work
 from tosmith.formats.description import onnx_annotations
 from tosmith.formats.onnx import OLDEST_OPSET, to_onnx
 from tosmith.ir import Array, TensorSpec, marks
@@ -35,6 +36,7 @@ _NEWEST_USEFUL_OPSET = 20  # it brought Gelu
 
 
 @names_wrong_arguments
+@one_work
 def repair(
     source: Any,
     target: str | os.PathLike[str],

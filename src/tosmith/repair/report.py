@@ -8,7 +8,7 @@ import onnx
 
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError, InputError
-from tosmith.files import write_bytes
+from tosmith.files import one_work, write_bytes
 from tosmith.targets import Report
 from tosmith.verify.comparison import Difference
 
@@ -54,6 +54,7 @@ class Repair:
     notes: tuple[str, ...]
 
     @names_wrong_arguments
+    @one_work
     def save(self, path: str | os.PathLike[str]) -> None:
         check_suffix(Path(path))
         write_bytes(Path(path), self.model.SerializeToString())

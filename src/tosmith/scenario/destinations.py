@@ -2,10 +2,11 @@
 
 import errno
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from tosmith.errors import FileError
+from tosmith.files import check_unread
 from tosmith.images import textures
 from tosmith.scenario import schema
 from tosmith.scenario.contents import refuse_image_file
@@ -15,10 +16,9 @@ from tosmith.scenario.storage import ImageStorage, Storage
 
 
 class Destinations:
-    """No file is claimed twice, is needed as a folder too, or is one of `sources`."""
+    """No file is claimed twice, is needed as a folder too, or is one that the scenario reads."""
 
-    def __init__(self, sources: Iterable[Path]) -> None:
-        self._sources = {_identity(source): source for source in sources}
+    def __init__(self) -> None:
         self._files: dict[Path, str] = {}
         self._folders: dict[Path, str] = {}
 
@@ -29,8 +29,7 @@ class Destinations:
         elif storage:
             refuse_image_file(path)
         _check_place(path)
-        if os.path.exists(path) and (source := self._sources.get(_identity(path))):
-            raise FileError(f"cannot write '{path}': it would replace '{source}', which the scenario reads")
+        check_unread(path)
         file = Path(os.path.realpath(path))
         # `a/../b` needs the folder `a` too.
         folders = [Path(os.path.realpath(parent)) for parent in path.absolute().parents]
@@ -46,7 +45,7 @@ class Destinations:
 
 def plan_destinations(context: Context, output: Path, dumps: Mapping[str, Path]) -> dict[Path, Storage]:
     """`dumps` are further files to write, by their flags."""
-    claims, saved = Destinations(context.document.sources), {}
+    claims, saved = Destinations(), {}
     for resource in context.document.all(schema.Stored):
         if resource.dst is not None:
             with context.faults.at(where := f"{resource.where}.dst"):
@@ -58,11 +57,6 @@ def plan_destinations(context: Context, output: Path, dumps: Mapping[str, Path])
         with context.faults.at(flag):
             claims.claim(dump, None, flag)
     return saved
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 def _check_place(path: Path) -> None:

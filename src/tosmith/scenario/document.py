@@ -31,7 +31,6 @@ class Document:
     def __init__(self, path: Path, faults: Faults) -> None:
         self.path, self.faults = path, faults
         self.resources: dict[str, schema.Resource] = {}
-        self.sources: list[Path] = [path]
         self._declared: dict[str, str] = {}
         content = _parse(path)
         for key in content:
@@ -82,7 +81,7 @@ class Document:
             raise FileError(f"there is no file '{path}'; paths are relative to the scenario file")
         if not (path.is_file() or path.is_dir()):
             raise FileError(f"cannot read '{path}': it is a device or a pipe, and must be a file")
-        self.sources.append(path)
+        files.note_read(path)
         return path
 
     def _declare(self, where: str, kind: type[schema.Entry] | None, body: Any) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tosmith import engines
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import Caution, InputError, TosmithError, TosmithWarning
+from tosmith.files import one_work
 from tosmith.scenario import contents, report
 from tosmith.scenario.planning import plan
 from tosmith.scenario.report import Report, Timing
@@ -19,6 +20,7 @@ _MOST_REPEATS = 10**6
 
 
 @names_wrong_arguments
+@one_work
 def run(
     scenario: str | os.PathLike[str],
     *,
@@ -51,7 +53,7 @@ def run(
     notes = list(dict.fromkeys([*planned.notes, *(Caution(warning.message) for warning in caught)]))
     for note in notes:
         if isinstance(note, Caution):
-            warnings.warn(note, TosmithWarning, stacklevel=3)
+            warnings.warn(note, TosmithWarning, stacklevel=4)
     with Runtime(engine, threads) as runtime:
         with _phase(phases, "Pipeline Setup"):
             actions = [_prepare(step, runtime) for step in planned.steps]

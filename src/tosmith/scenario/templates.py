@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.arguments import names_wrong_arguments
-from tosmith.data import check_destination
 from tosmith.errors import InputError
-from tosmith.files import real_path
+from tosmith.files import check_destination, note_read, one_work, real_path
 from tosmith.formats.vgf.package import ModuleKind, Package
 from tosmith.frontends.flags import flag
 from tosmith.images import PictureOptions, textures
@@ -30,6 +29,7 @@ _ORDER = ("graph", "image", "tensor", "buffer", "shader")
 
 
 @names_wrong_arguments
+@one_work
 def template(
     model: str | os.PathLike[str],
     path: str | os.PathLike[str] | None = None,
@@ -81,7 +81,8 @@ def template(
         ]
     scenario = {"commands": commands, "resources": [r for kind in _ORDER for r in resources if kind in r]}
     if path:
-        check_destination(Path(path), [model, *given.values()])
+        note_read(*given.values())  # an earlier result too, since running the scenario would replace it
+        check_destination(Path(path))
         contents.write_json(Path(path), scenario)
     return scenario
 
@@ -117,7 +118,7 @@ def _check_files(model: Path, given: Mapping[Port, Path], holders: Mapping[Port,
     inputs = {port: file for port, file in given.items() if not port.is_output}
     for port, file in inputs.items():
         contents.read_contents(holders[port], file, [])
-    destinations = Destinations([model, *inputs.values()])
+    destinations = Destinations()
     for port, file in given.items():
         if port.is_output and file.suffix.lower() == ".json":
             meant = flag("-o", str(file))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tosmith import formats
 from tosmith.errors import FileError
-from tosmith.files import real_path
+from tosmith.files import digest_of, note_read, real_path, reserve
 from tosmith.formats import sidecar
 from tosmith.ir import marks
 from tosmith.model.sources import is_tosa
@@ -52,6 +52,7 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
             members = _checkpoint_files(path)
         if not members:
             raise FileError(f"there is no file at '{path}'")
+        note_read(*members)
         hashes = {member.relative_to(path.parent).as_posix(): _hash(member) for member in members}
     except OSError as error:
         raise FileError(f"cannot read '{error.filename or path}': {error.strerror}") from None
@@ -60,10 +61,7 @@ def find_asset(path: Path) -> tuple[Asset, list[Path]]:
 
 
 def _hash(path: Path) -> str:
-    if path.is_dir():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return "" if path.is_dir() else digest_of(path)
 
 
 def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
@@ -89,6 +87,7 @@ def _tosa_files(path: Path) -> tuple[list[Path], bool]:
     try:
         contents = formats.read(path)
     except FileError:
+        reserve(sidecar.path_of(path), path)
         return with_sidecar, False  # its points fail, with the reader's message
     return [path] if contents.listing.description else with_sidecar, contents.description.mark == marks.SEEDED
 

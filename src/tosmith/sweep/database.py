@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tosmith.arguments import names_wrong_arguments
 from tosmith.errors import FileError
-from tosmith.files import real_path
+from tosmith.files import check_unnamed, note_read, one_work, real_path
 from tosmith.sweep.points import Point
 from tosmith.sweep.results import Accuracy, Outcome, Result
 
@@ -127,6 +127,7 @@ def writing(path: Path) -> Iterator[Database]:
     if not path.parent.is_dir():
         raise FileError(f"cannot write '{path}': there is no folder '{path.parent}'")
     lock = FileLock(f"{real_path(path)}.lock")
+    check_unnamed(Path(lock.lock_file), lambda file: not file.stat().st_size, "move it, or give --database")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -143,6 +144,7 @@ def writing(path: Path) -> Iterator[Database]:
 
 
 @names_wrong_arguments
+@one_work
 def read_results(path: str | os.PathLike[str]) -> list[Result]:
     """The points of the latest sweep into this database, in its order. It may still be running."""
     path = Path(path)
@@ -156,6 +158,7 @@ def read_results(path: str | os.PathLike[str]) -> list[Result]:
 def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{real_path(path).as_uri()}?mode={mode}", 60, uri=True)) as connection:
+            note_read(path)
             yield connection
     except sqlite3.Error as error:
         raise FileError(f"cannot use '{path}' as a sweep's database: {error}") from None

@@ -9,16 +9,19 @@ from pathlib import Path
 from tosmith import files
 from tosmith.arguments import names_wrong_arguments
 from tosmith.data.tables import write_table
+from tosmith.files import one_work
 from tosmith.sweep.results import Result
 
 
 @names_wrong_arguments
+@one_work
 def write_json(path: str | os.PathLike[str], results: Sequence[Result]) -> None:
     document = {"version": 1, "points": list(map(asdict, results))}
     files.write_bytes(Path(path), json.dumps(document, indent=2).encode() + b"\n")
 
 
 @names_wrong_arguments
+@one_work
 def write_csv(path: str | os.PathLike[str], results: Sequence[Result]) -> None:
     rows = (map(_cell, asdict(result).values()) for result in results)
     write_table(Path(path), (field.name for field in fields(Result)), rows)

@@ -132,10 +132,6 @@ class Plan:
     points: list[Point]
     assets: dict[Asset, list[Path]]
 
-    @property
-    def files(self) -> list[Path]:
-        return [member for members in self.assets.values() for member in members]
-
 
 def label(model: str, settings: dict[str, Any]) -> str:
     """The model, the engine, and each setting that is not the default."""

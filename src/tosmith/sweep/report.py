@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tosmith import files
 from tosmith.arguments import names_wrong_arguments
+from tosmith.files import one_work
 from tosmith.sweep.chart import Mark, scatter
 from tosmith.sweep.points import AXES
 from tosmith.sweep.results import Result
@@ -50,6 +51,7 @@ def pareto_front(results: Iterable[Result]) -> list[Result]:
 
 
 @names_wrong_arguments
+@one_work
 def write_html(path: str | os.PathLike[str], results: Sequence[Result], title: str = "Sweep") -> None:
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

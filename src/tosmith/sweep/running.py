@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tosmith.arguments import names_wrong_arguments
+from tosmith.files import one_work
 from tosmith.sweep.database import Database, writing
 from tosmith.sweep.isolation import Isolated, Job
 from tosmith.sweep.points import Plan, Point, read_plan
@@ -17,6 +18,7 @@ Progress = Callable[[int, int, str, Outcome], None]
 
 
 @names_wrong_arguments
+@one_work
 def run_sweep(
     file: str | os.PathLike[str],
     database: str | os.PathLike[str],

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tosmith.errors import ConversionError, FileError
 from tosmith.extras import import_extra
-from tosmith.files import read_bytes
+from tosmith.files import note_read, read_bytes
 from tosmith.frontends.tensorflow.parsing import parse
 from tosmith.ir import Array
 
@@ -48,6 +48,10 @@ def _newest_in(folder: Path) -> str:
     return str(indices[0].with_suffix(""))
 
 
+def _parts_of(prefix: Path) -> list[Path]:
+    return [path for path in prefix.parent.glob("*") if _PART_SUFFIX.sub("", path.name) == prefix.name]
+
+
 class Checkpoint:
     """`path` is a checkpoint's prefix, one of its files, or a folder whose newest checkpoint is meant."""
 
@@ -55,6 +59,7 @@ class Checkpoint:
         self.prefix = _newest_in(path) if path.is_dir() else _PART_SUFFIX.sub("", str(path))
         if not (Path(f"{self.prefix}.index").is_file() or Path(self.prefix).is_file()):
             raise FileError(f"cannot read the checkpoint '{path}': there is no '{self.prefix}.index'")
+        note_read(*_parts_of(Path(self.prefix)))
         self._tf = import_tensorflow("reading a checkpoint")
         try:
             self._reader = self._tf.train.load_checkpoint(str(Path(self.prefix).absolute()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tosmith.errors import FileError
-from tosmith.files import read_bytes
+from tosmith.files import note_read, read_bytes
 from tosmith.frontends.signatures import choose_signature
 from tosmith.frontends.tensorflow.checkpoints import Checkpoint
 from tosmith.frontends.tensorflow.parsing import parse
@@ -13,6 +13,7 @@ from tosmith.frontends.tensorflow.schema import Message
 from tosmith.ir import Array
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_SAVED_MODEL_PARTS = ("fingerprint.pb", "keras_metadata.pb", "variables/variables.*", "assets/*")
 _DEFAULT_SIGNATURE = "serving_default"
 _SAVED_MODEL_STARTS = (b"\x08\x01\x12", b"saved_model_schema_version")
 
@@ -52,6 +53,7 @@ def saved_model_file(folder: Path) -> Path:
 def read_saved_model(path: Path, signature: str | None, checkpoint: Path | None) -> Stored:
     """Only its graph and its checkpoint are read. TensorFlow's own loader would run what the file holds."""
     folder = path.parent
+    note_read(*(part for pattern in _SAVED_MODEL_PARTS for part in folder.glob(pattern)))
     graphs = list(parse("SavedModel", path, read_bytes(path)).meta_graphs)
     if not graphs:
         raise FileError(f"'{path}' is no SavedModel: it holds no graph")

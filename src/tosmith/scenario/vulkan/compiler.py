@@ -1,9 +1,11 @@
 """From GLSL, HLSL or a SPIR-V file to a checked module. Needs no device."""
 
+import os
 import re
 import struct
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from tosmith.scenario.vulkan.reflection import Interface, reflect
 
 _STAGE_SUFFIXES = {".vert": "vertex", ".frag": "fragment"}
 _TENSOR_EXTENSION = re.compile(r"^\s*#\s*extension\s+GL_ARM_tensors\b", re.MULTILINE)
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _PLAIN_PUSH_CONSTANT = re.compile(r"vk::push_constant\s*\]\]\s*+(?!ConstantBuffer|cbuffer)")
 _FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
@@ -97,7 +100,17 @@ def _job(shader: Shader, text: str, name: str) -> tools.Job:
         )
     beside = [shader.source.parent] if isinstance(shader.source, Path) else []
     folders = [*beside, *shader.include_dirs] if "include" in text else []
+    _note_includes(text, folders, set())
     return tools.Job(text, shader.language, shader.entry, [f"-{option[1:]}" for option in defines], folders)
+
+
+def _note_includes(text: str, folders: Sequence[Path], seen: set[Path]) -> None:
+    """The compiler reads them, so no result of the scenario may replace one."""
+    for path in (folder / name for name in _INCLUDE.findall(text) for folder in folders):
+        if os.path.isfile(path) and files.real_path(path) not in seen:
+            seen.add(files.real_path(path))
+            with suppress(FileError):  # the compiler says what is wrong with it
+                _note_includes(files.read_bytes(path).decode(errors="replace"), [path.parent, *folders], seen)
 
 
 def _specialize(module: Module, constants: Mapping[int, float], name: str) -> None:

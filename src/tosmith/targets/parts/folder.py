@@ -1,20 +1,20 @@
 """Writes a plan and its parts, whole or not at all."""
 
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tosmith import files, npy
 from tosmith.errors import ConversionError, FileError
 from tosmith.ir import Array
-from tosmith.model.plan import Place, Plan, Port, State, Step
+from tosmith.model.plan import VERSION, Digest, Place, Plan, Port, State, Step, read_plan
 
 PLAN = "plan.json"
-_OUR_FILES = re.compile(r"plan\.json|part\d+_(accelerator|host)\.(onnx|tosa|tosa\.json)|state\d+\.npy")
+_REMEDY = "move it, or name another folder"
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,17 @@ class Pieces:
     notes: Sequence[str] = ()
 
 
-def check_folder(folder: Path, model: Path) -> None:
+def check_folder(folder: Path) -> None:
     """Refuse early what `write_folder` could not write, or must not replace."""
     if not folder.absolute().parent.is_dir():
         raise FileError(f"cannot write '{folder}': there is no folder '{folder.parent}'")
     if os.path.lexists(folder) and not folder.is_dir():
         raise FileError(f"cannot write '{folder}': it is a file, and the parts need a folder")
-    for old in _earlier_files(folder):
-        if old.is_dir():
-            raise FileError(f"cannot replace '{old}': it is a folder")
-        if old.exists() and model.exists() and old.samefile(model):
-            raise FileError(f"cannot write '{folder}': it would replace '{model}', which this command reads")
+    _earlier_files(folder)
 
 
 def write_folder(folder: Path, target: str, pieces: Pieces) -> Plan:
-    """The files of an earlier plan go, and all others stay."""
+    """The files of an earlier plan go, if none has changed. All others stay."""
     exists = folder.is_dir()
     draft = (folder if exists else folder.parent) / f".tosmith-{secrets.token_hex(8)}.part"
     try:
@@ -74,15 +70,32 @@ def write_folder(folder: Path, target: str, pieces: Pieces) -> Plan:
 
 
 def _earlier_files(folder: Path) -> list[Path]:
-    return [file for file in folder.iterdir() if _OUR_FILES.fullmatch(file.name)] if folder.is_dir() else []
+    """Those of the folder's plan, and last the plan itself."""
+    path = folder / PLAN
+    if not os.path.lexists(path):
+        return []
+    plan = None
+    with files.unguarded(), suppress(FileError):  # then it is someone else's file, and is refused as such
+        plan = read_plan(path) if path.is_file() else None
+    if plan and plan.version == 1:
+        raise FileError(
+            f"'{path}' is a plan of an earlier tosmith, which cannot show whether its files were edited\n"
+            "  delete it with its parts, or name another folder"
+        )
+    digests = {entry.name: entry.sha256 for entry in (plan.files if plan else ())}
+    return files.own_files(folder, PLAN, digests, _REMEDY)
 
 
 def _move_in(draft: Path, folder: Path) -> None:
-    """The plan goes first and comes last, so that none ever names the parts of another run."""
-    for old in sorted(_earlier_files(folder), key=lambda file: file.name != PLAN):
-        old.unlink()
-    for new in sorted(draft.iterdir(), key=lambda file: file.name == PLAN):
-        new.replace(folder / new.name)
+    """The old plan goes before any new part comes, and the new plan comes last, so that none is mixed."""
+    earlier = _earlier_files(folder)
+    new = sorted(draft.iterdir(), key=lambda file: file.name == PLAN)
+    for taken in {folder / file.name for file in new}.difference(earlier):
+        files.check_unnamed(taken, lambda _: False, _REMEDY)
+    for file in earlier:
+        file.unlink()
+    for file in new:
+        file.replace(folder / file.name)
 
 
 def _write(folder: Path, target: str, pieces: Pieces) -> Plan:
@@ -102,12 +115,14 @@ def _write(folder: Path, target: str, pieces: Pieces) -> Plan:
         state.append(State(name=name, next=following, initial=f"state{number}.npy"))
         npy.write_npy(folder / state[-1].initial, initial)
     plan = Plan(
-        version=1,
+        version=VERSION,
+        files=tuple(Digest(**entry) for entry in files.manifest_entries(folder, PLAN)),
         target=target,
         inputs=tuple(pieces.inputs),
         outputs=tuple(pieces.outputs),
         state=tuple(state),
         parts=tuple(steps),
     )
-    files.write_bytes(folder / PLAN, plan.to_bytes())
-    return plan
+    content = files.sealed(plan.to_bytes())
+    files.write_bytes(folder / PLAN, content)
+    return Plan.model_validate_json(content)

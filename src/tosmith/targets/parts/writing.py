@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tosmith.errors import Caution
+from tosmith.files import note_read, one_work
 from tosmith.model import Model
 from tosmith.model.plan import Plan
 from tosmith.model.sources import Source
@@ -37,6 +38,7 @@ class Written:
     notes: tuple[str, ...]
 
 
+@one_work
 def write_parts(
     model: Path,
     target: str | os.PathLike[str] | Target,
@@ -47,7 +49,8 @@ def write_parts(
     **options: Any,
 ) -> Written:
     """The arguments are those of `check`."""
-    check_folder(folder, model)
+    note_read(model)
+    check_folder(folder)
     loaded = load_target(target)
     if loaded.judges == "tosa":
         converted, facts = converted_layers(model, options)
