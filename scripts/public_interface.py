@@ -43,7 +43,10 @@ def members(name, value):
         for member in {*fields, *(key for each in ours for key in vars(each))}:
             if not member.startswith("_"):
                 found = getattr(value, member, None)
-                yield f"{name}.{member}", parameters(found) if inspect.isroutine(found) else []
+                yield (
+                    f"{name}.{member}",
+                    parameters(found) if inspect.isroutine(found) and callable(found) else [],
+                )
 
 
 def commands(name, command):

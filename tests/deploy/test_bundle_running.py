@@ -59,8 +59,22 @@ def test_tensors_have_the_sources_types(tmp_path, triple, engine):
     results = run(bundle, model, [*TYPED[:2], odd_bools, *TYPED[3:]])
     for ours, theirs in zip(results, expected.values(), strict=True):
         assert (ours.dtype, ours.shape, ours.tobytes()) == (theirs.dtype, theirs.shape, theirs.tobytes())
-    with pytest.raises(AssertionError, match="input 'i' holds 2147483648, and TOSA carries it as int32"):
-        run(bundle, model, [TYPED[0], np.int64([0, 2**31]), *TYPED[2:]])
+    assert run(bundle, model, [TYPED[0], np.int64([0, 2**40]), *TYPED[2:]])[1].tolist() == [0, -(2**40)]
+
+
+def test_a_bundle_of_a_tosa_file_refuses_what_its_32_bits_would_lose(tmp_path):
+    source = parse("g (int64[1] i, double[1] d) => (int64[1] j, double[1] f) { j = Neg(i) f = Neg(d) }")
+    tosmith.load(source).save(tmp_path / "net.tosa")
+    model = tosmith.load(tmp_path / "net.tosa")
+    bundle = write_bundle(model, tmp_path / "net", X86)
+    assert [y.item() for y in run(bundle, model, [np.int64([7]), np.float64([0])])] == [-7, 0]
+    for i, d, message in [
+        (2**31, 1, "'i' holds 2147483648"),
+        (1, 1e50, r"'d' holds 1e\+50"),
+        (1, 1e-50, "1e-50"),
+    ]:
+        with pytest.raises(AssertionError, match=f"{message}, and TOSA carries it as"):
+            run(bundle, model, [np.int64([i]), np.float64([d])])
 
 
 @pytest.mark.parametrize(

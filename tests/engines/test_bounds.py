@@ -13,9 +13,15 @@ from support.wild_values import WILD_CASES
 from tosmith import ops
 from tosmith.engines.cpu import runner
 from tosmith.engines.cpu.target import host_targets
-from tosmith.engines.schedule import anchors, schedule
+from tosmith.engines.schedule import anchors, lowering, schedule
 from tosmith.engines.schedule.memory import Arena
 from tosmith.ir import tosa
+
+
+@pytest.fixture(autouse=True)
+def unchecked(monkeypatch):
+    """A run with such values fails only at its end. These tests see what the kernels do until then."""
+    monkeypatch.setattr(lowering, "with_checks", lambda graph: (graph, []))
 
 
 @pytest.mark.slow

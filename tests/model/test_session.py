@@ -102,15 +102,13 @@ def test_wrong_inputs_are_refused(session, inputs, message):
         session.run(inputs)
 
 
-def test_int64_is_narrowed_and_never_wrapped(engine):
+def test_int64_keeps_all_its_bits(engine):
     model = tosmith.load(single("Max", np.zeros(2, np.int64), np.int64(0))[0])
-    session = tosmith.compile(model, engine=engine)
-    outputs = session.run({"x0": np.array([2**31 - 1, -(2**31)]), "x1": np.int64(-5)})
-    np.testing.assert_array_equal(outputs["y0"], np.array([2**31 - 1, -5], np.int64), strict=True)
-    assert any("int64" in note for note in model.notes)
-    for value in (2**31, -(2**31) - 1):
-        with pytest.raises(tosmith.InputError, match=f"'x0' holds {value}"):
-            session.run({"x0": np.array([0, value]), "x1": np.int64(0)})
+    outputs = tosmith.compile(model, engine=engine).run(
+        {"x0": np.int64([2**62, -(2**40)]), "x1": np.int64(-5)}
+    )
+    np.testing.assert_array_equal(outputs["y0"], np.int64([2**62, -5]), strict=True)
+    assert not model.notes
 
 
 def test_uint8_and_bool_keep_their_meaning(engine):

@@ -3,6 +3,7 @@ import pytest
 
 from tosmith import ConversionError, ops
 from tosmith.ir import Graph, constant, interpret, placeholder, tosa, verify
+from tosmith.passes import legalize
 
 X = np.arange(2 * 3 * 5 * 2, dtype=np.float32).reshape(2, 3, 5, 2)
 
@@ -43,7 +44,7 @@ def test_constant_ranges_become_slices(indices):
 def test_booleans_are_gathered_in_valid_tosa():
     flags, indices = X % 3 == 0, np.int32([2, 0, 0])
     got, graph = gathered(flags, indices, 1)
-    verify(graph)
+    verify(legalize(graph))
     np.testing.assert_array_equal(got, flags.take(indices, 1), strict=True)
 
 

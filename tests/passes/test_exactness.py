@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
+from onnx import numpy_helper
+from support.onnx_models import assert_matches_onnxruntime
+from support.onnx_samples import from_layers
 from support.rewriting import counts, traced
 
+import tosmith
 from tosmith import ops
+from tosmith.engines.cpu.target import host_targets
+from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.steps import Kernel, Winograd
 from tosmith.ir import DType, constant, interpret, tosa
 from tosmith.passes import legalize, optimize
 
@@ -61,7 +68,8 @@ def in_a_branch(q):
         (lambda q: ops.greater(-q, 0), False),
         (ops.is_nan, False),
         (lambda q: ops.prelu(q + 1, 0.1), False),
-        (lambda q: tosa.FLOOR(ops.reduce_sum(q, None)), False),
+        (lambda q: tosa.FLOOR(ops.reduce_sum(q, None)), True),
+        (lambda q: tosa.FLOOR(ops.softmax(q)), False),
     ],
 )
 def test_only_what_shows_is_made_exact(use, exact):
@@ -78,3 +86,50 @@ def test_constants_before_a_floor_are_not_merged():
     x = np.arange(1000, dtype=np.float32)
     wanted = np.floor(x * np.float32(0.7) * np.float32(10 / 7))
     np.testing.assert_array_equal(run(lambda a: tosa.FLOOR(a * 0.7 * (10 / 7)), x), wanted)
+
+
+def _after_convolution(layers, weights, x):
+    source = from_layers(
+        18, f"float{list(x.shape)} x", "float zero = {0}", f"c = Conv<pads=[1,1,1,1]>(x, w) {layers}"
+    )
+    source.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    return source
+
+
+def _methods(source):
+    steps = schedule(tosmith.load(source)._graph, host_targets()[0].machine).steps
+    kernels = [kernel for step in steps for kernel in getattr(step, "kernels", [step])]
+    return [isinstance(k.anchor, Winograd) for k in kernels if isinstance(k, Kernel) and k.multiply_adds]
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "y = Equal(c, zero)",
+        "y = Floor(c)",
+        "y = Cast<to=6>(c)",
+        "p = MaxPool<kernel_shape=[2,2]>(c) y = Sign(p)",
+        "d = Conv<pads=[1,1,1,1]>(c, w) y = Sign(d)",
+        "y = ArgMax<axis=1>(c)",
+    ],
+)
+def test_sums_of_whole_numbers_are_exact_where_a_step_reads_them(layers, rng):
+    weights, x = (
+        np.sign(rng.standard_normal(shape, np.float32)) for shape in [(32, 32, 3, 3), (1, 32, 16, 16)]
+    )
+    assert_matches_onnxruntime(_after_convolution(layers, weights, x), {"x": x}, "cpu", rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("layers", "wanted"),
+    [
+        ("y = Relu(c)", [True]),
+        ("y = Elu(c)", [True]),
+        ("y = ArgMax<axis=1>(c)", [True]),
+        ("y = Greater(c, zero)", [False]),
+        ("d = Conv<pads=[1,1,1,1]>(c, w) y = Cast<to=2>(d)", [True, False]),
+    ],
+)
+def test_trained_weights_lose_winograd_only_right_before_a_step(layers, wanted, rng):
+    weights, x = (rng.standard_normal(shape, np.float32) for shape in [(32, 32, 3, 3), (1, 32, 16, 16)])
+    assert _methods(_after_convolution(layers, weights, x)) == wanted

@@ -18,7 +18,7 @@ from tosmith.ir import (
     verify,
 )
 from tosmith.model.carrier import to_carrier
-from tosmith.passes import legalize
+from tosmith.passes import file_notes, for_engines, legalize
 
 INTEGERS = [dtype for dtype in DType if dtype.is_integer and dtype not in (DType.INT4, DType.INT48)]
 FLOATS = [dtype for dtype in DType if dtype.is_float]
@@ -109,15 +109,9 @@ def test_casts_from_float_saturate(target):
     check(lambda a: tosa.CAST(a, dtype=target), x)
 
 
-def test_narrowing_is_noted_once():
-    notes = []
+def test_what_a_file_narrows_is_noted_once():
     graph = traced(lambda a, b, c: [a + 1, b + 1, c + 1], np.int64(1), np.uint64(1), np.float64(1))
-    legalize(graph, notes=notes)
-    legalize(graph, notes=notes)
-    assert [note.split(",")[0] for note in notes] == [
-        "int64 is narrowed to int32",
-        "float64 is narrowed to float32",
-    ]
+    assert [note.split(",")[0] for note in file_notes(graph)] == ["TOSA has no int64", "TOSA has no float64"]
 
 
 def test_distant_bounds_keep_their_meaning():
@@ -137,19 +131,16 @@ def test_distant_bounds_keep_their_meaning():
         lambda a: ops.clamp(a, 2**40),
         lambda a: ops.pad(a, [(1, 1)], 2**40),
         lambda a: ops.pad(a, [(1, 1)], a.dtype.highest) - 1,
+        lambda a: ops.pad(a, [(1, 1)], a.dtype.lowest),
+        lambda a: tosa.BITWISE_NOT(ops.cast(a, DType.UINT64)),
         lambda a: tosa.CAST(a, dtype=DType.FP64) * 1e300,
         lambda a: tosa.POW(a, a),
         lambda a: tosa.CAST(a, dtype=DType.INT48),
     ],
 )
 def test_what_cannot_be_right_is_refused_by_layer(function):
-    with pytest.raises(ConversionError, match="Test 'culprit': TOSA"):
+    with pytest.raises(ConversionError, match=r"Test 'culprit'.*TOSA|TOSA.*Test 'culprit'"):
         legalize(traced(function, np.arange(3)))
-
-
-def test_a_saturated_value_may_not_reach_an_output():
-    with pytest.raises(ConversionError, match=r"output 'out0'.*cannot hold"):
-        legalize(traced(lambda a: ops.pad(a, [(1, 1)], a.dtype.lowest), np.arange(3)))
 
 
 def test_rank_above_six(rng):
@@ -211,7 +202,7 @@ def test_variables_of_any_type_keep_their_values(rng, dtype):
 
 def test_kept_composites_stay_whole_only_in_float32():
     for dtype, stays in [(np.float32, True), (np.float16, False), (np.float64, False)]:
-        legal = legalize(traced(ops.gelu, np.zeros(3, dtype)), keep=[ops.gelu])
+        legal = for_engines(traced(ops.gelu, np.zeros(3, dtype)), keep=[ops.gelu])
         assert (legal.nodes[0].op is ops.gelu) == stays
 
 

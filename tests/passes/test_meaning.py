@@ -97,7 +97,7 @@ def test_a_long_chain_does_not_recurse():
             x = ops.absolute(x + 1)
         return ops.transpose(x, (1, 0))
 
-    x = np.arange(6).reshape(2, 3)
+    x = np.arange(6, dtype=np.int32).reshape(2, 3)
     legal = legalize(optimize(traced(chain, x)))
     assert counts(legal) == {"ADD": 1500, "ABS": 1500}
-    np.testing.assert_array_equal(interpret(legal, [x.astype(np.int32)])[0], x + 1500)
+    np.testing.assert_array_equal(interpret(legal, [x])[0], x + 1500)

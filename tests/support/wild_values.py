@@ -1,4 +1,4 @@
-"""Indices, counts and divisors at and past every edge, and what the compiled engines promise for them."""
+"""Indices, counts and divisors at and past every edge, and what the kernels make of them."""
 
 import numpy as np
 from onnx import numpy_helper

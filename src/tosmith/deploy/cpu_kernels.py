@@ -14,7 +14,8 @@ _SESSION_BYTES, _WORKER_BYTES = 256, 128  # pool.h's SESSION_BYTES
 
 
 def cpu_kernels(graph: Graph, settings: Settings, target: Target, chooser: Chooser, name: str) -> Kernels:
-    program = generate(schedule(graph, target.machine, settings.conv, chooser), target, chooser)
+    plan = schedule(graph, target.machine, settings.conv, chooser)
+    program = generate(plan, target, chooser)
     fixed, each = aligned(program.arena_size) + _SESSION_BYTES, program.scratch_size + _WORKER_BYTES
     source = filled(
         "cpu_kernels.c",
@@ -24,4 +25,4 @@ def cpu_kernels(graph: Graph, settings: Settings, target: Target, chooser: Choos
         fixed=fixed,
         each=each,
     )
-    return Kernels(source, program.weights.tobytes(), fixed, each)
+    return Kernels(source, program.weights.tobytes(), fixed, plan.checks, each)

@@ -1,9 +1,11 @@
 """Pieces of the C that a bundle is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
 
+from tosmith.engines.schedule.checks import Check
 from tosmith.engines.schedule.memory import ALIGNMENT
 
 
@@ -14,6 +16,7 @@ class Kernels:
     source: str
     weights: bytes
     memory_bytes: int
+    checks: Sequence[Check]  # as a schedule's
     bytes_per_thread: int = 0
     device_bytes: int = 0
     other_files: dict[str, str] = field(default_factory=dict)

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tosmith.deploy.csource import Kernels, embedded, filled
+from tosmith.deploy.csource import Kernels, embedded, filled, string
 from tosmith.deploy.processors import Triple
 from tosmith.deploy.tensors import Tensor, tensors_of
+from tosmith.engines.schedule.checks import Check
 from tosmith.engines.schedule.memory import ALIGNMENT, aligned
 from tosmith.model import Model
 
@@ -43,6 +44,14 @@ def _checks(architecture: str, needs: Collection[str]) -> list[str]:
     return [f'if (!{has(feature)}) return "{feature}";' for feature in sorted(needs)]
 
 
+def _failure(check: Check, number: str) -> str:
+    before, shows_number, after = check.fault.partition("{}")
+    start = string(f"{str(check.origin)[:300]}: {before}")
+    if not shows_number:
+        return f'FAIL("%s", {start})'
+    return f'FAIL("%s%lld%s", {start}, (long long){"~" * check.is_inverted}{number}, {string(after)})'
+
+
 def _indented(lines: list[str]) -> str:
     return "\n".join(f"    {line}" for line in lines)
 
@@ -52,10 +61,10 @@ def _padded(data: bytes) -> bytes:
 
 
 class Interface:
-    """The caller's memory holds two copies of the state, then converted tensors, then the engine's part."""
+    """The caller's memory holds two copies of the state, converted tensors, checks, and the engine's part."""
 
     def __init__(self, model: Model, kernels: Kernels, name: str) -> None:
-        graph = model._legal
+        graph = model._runnable
         self._name, self._kernels = name, kernels
         self._inputs = tensors_of("input", model.inputs, {k: x.type for k, x in graph.inputs.items()})
         self._outputs = tensors_of("output", model.outputs, {k: y.type for k, y in graph.outputs.items()})
@@ -68,6 +77,8 @@ class Interface:
             if tensor.carrier and tensor.needs_copy:
                 self._copies[tensor.parameter] = f"memory + {self._engine_at}"
                 self._engine_at += aligned(tensor.carrier.nbytes)
+        self._numbers = f"memory + {self._engine_at}"  # of the checks
+        self._engine_at += aligned(8 * len(kernels.checks))
 
     def memory_bytes(self, threads: int) -> int:
         kernels = self._kernels
@@ -93,6 +104,7 @@ class Interface:
 
     def functions(self, triple: Triple, cpu: str) -> str:
         slots = [*self._slots(self._inputs, "session->turn"), *self._slots(self._outputs, "!session->turn")]
+        slots += [self._numbers] if self._kernels.checks else []
         return filled(
             "model.c",
             self._name,
@@ -104,6 +116,7 @@ class Interface:
             parameters=self._parameters,
             before=self._conversions(self._inputs),
             slots=", ".join([*slots, "NULL"]),
+            faults=_indented(self._faults()),
             after=self._conversions(self._outputs),
         )
 
@@ -127,6 +140,13 @@ class Interface:
             slots.append(f"memory + {turn} * {self._state_bytes} + {offset}")
             offset += len(variable)
         return slots
+
+    def _faults(self) -> list[str]:
+        lines = []
+        for k, check in enumerate(self._kernels.checks):
+            number = f"((const int64_t *)({self._numbers}))[{k}]"
+            lines += [f"if ({number} > {check.limit})", f"    return {_failure(check, number)};"]
+        return lines
 
     def _conversions(self, tensors: list[Tensor]) -> str:
         copied = [tensor for tensor in tensors if tensor.needs_copy]

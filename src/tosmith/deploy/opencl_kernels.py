@@ -20,12 +20,14 @@ _HOST_BYTES, _BLOCK_BYTES, _LAUNCH_BYTES = 1024, 8, 32  # of the host's `engine`
 
 
 def _described(gpu: str, settings: Settings) -> Device:
-    """The least of its family. Whether the board's has enough memory, or float16, shows when it is opened."""
+    """The least of its family. Whether the board's has the memory and the types shows when it is opened."""
     if gpu not in _GPUS:
         raise InputError(f"--gpu must be one of {', '.join(_GPUS)}, and is {gpu!r}")
     kind = "cpu" if gpu == CPU.name else "gpu"
     has_fp16 = settings.precision == "fp16"
-    return Device(f"--gpu {gpu}", kind=kind, compute_units=4, memory_bytes=1 << 40, has_fp16=has_fp16)
+    return Device(
+        f"--gpu {gpu}", kind=kind, compute_units=4, memory_bytes=1 << 40, has_fp16=has_fp16, has_fp64=True
+    )
 
 
 def opencl_kernels(graph: Graph, settings: Settings, gpu: str, name: str) -> Kernels:
@@ -44,13 +46,21 @@ def opencl_kernels(graph: Graph, settings: Settings, gpu: str, name: str) -> Ker
         driver=filled("opencl_driver.h", name),
         options=string(" ".join(program.options)),
         needs_fp16=int(device.has_fp16),
+        needs_fp64=int(program.needs_fp64),
         memory_bytes=memory_bytes,
         blocks="\n".join(blocks),
         launches="\n".join(_row(launch, program) for launch in launches),
         steps=_steps(program),
     )
     files = {f"{name}_kernels.cl": program.source}
-    return Kernels(source, bytes(weights), memory_bytes, device_bytes=program.arena_size, other_files=files)
+    return Kernels(
+        source,
+        bytes(weights),
+        memory_bytes,
+        program.checks,
+        device_bytes=program.arena_size,
+        other_files=files,
+    )
 
 
 def _row(launch: Launch, program: Program) -> str:

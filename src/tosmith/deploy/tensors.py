@@ -69,6 +69,12 @@ class Tensor:
         if ours is DType.BOOL:
             return [f"{loop} {carried} = {given} != 0;"]
         copying = f"{loop} {carried} = ({c_type(theirs)}){given};"
+        if ours is DType.FP64:
+            is_lost = f"{carried} != {given} && ({carried} == 0 || __builtin_isinf({carried}))"
+            refusal = (
+                f'FAIL("%s holds %g, and TOSA carries it as {theirs}", {string(self.title[:300])}, {given})'
+            )
+            return [copying, loop, f"    if ({is_lost})", f"        return {refusal};"]
         if not ours.is_integer or ours.bits <= theirs.bits:
             return [copying]
         outside, shown = f"{given} > {theirs.highest}", f"(unsigned long long){given}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosmith import passes
+from tosmith import ops, passes
 from tosmith.engines import Runner
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.settings import Settings
@@ -13,7 +13,7 @@ from tosmith.ir import Array, Graph, interpret
 
 
 def build(graph: Graph, settings: Settings, chooser: Chooser) -> Runner:
-    legal = passes.legalize(graph, checked=True)
+    legal = passes.for_engines(graph, keep=[ops.checked_index])
 
     def run(arguments: Sequence[Array]) -> list[Array]:
         try:

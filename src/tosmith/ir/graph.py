@@ -230,6 +230,19 @@ class Graph:
             for subgraph in node.subgraphs.values():
                 yield from subgraph.walk()
 
+    def values(self) -> Iterator[Value]:
+        """Every argument, constant and result of a node, those of nested graphs too. Some come twice."""
+        yield from self.arguments
+        yield from self.uses
+        for node in self.nodes:
+            yield from node.outputs
+            for subgraph in node.subgraphs.values():
+                yield from subgraph.values()
+
+    @cached_property
+    def dtypes(self) -> frozenset[DType]:
+        return frozenset({value.type.dtype for value in self.values()})
+
     def substitute(self, new: Callable[[Value], Value]) -> Graph:
         """The same interface over other values. `new` must answer for every value of this graph."""
         return Graph(

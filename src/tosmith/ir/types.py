@@ -58,6 +58,11 @@ class DType(Enum):
             raise ConversionError(f"TOSA has no type that can carry {np.dtype(dtype)}") from None
 
     @property
+    def narrowed(self) -> DType:
+        """The 32-bit type that stands for a 64-bit one in a file, or else the type itself."""
+        return self if self.bits < 64 else DType.FP32 if self.is_float else DType.INT32
+
+    @property
     def lowest(self) -> Any:
         """The value that no other is below: −∞ where the type has it."""
         if self.is_float:

@@ -4,8 +4,9 @@ from tosmith.errors import ConversionError, require
 from tosmith.ir.composite import Composite
 from tosmith.ir.graph import Graph, Node, Value, constant
 from tosmith.ir.limits import Level
+from tosmith.ir.operators.conversion import CAST
 from tosmith.ir.operators.layout import STORABLE
-from tosmith.ir.types import DType
+from tosmith.ir.types import DType, TensorType
 
 VARIABLE_TYPES = {DType.INT8: "int", DType.FP16: "fp", DType.FP32: "fp"}
 _PROFILES = {"int": "PRO-INT", "fp": "PRO-FP"}
@@ -15,11 +16,14 @@ _EXTENDS |= dict.fromkeys(("bf16", "fft", "fp8e4m3", "fp8e5m2"), "fp")
 _MOST_FAULTS_SHOWN = 20
 
 
-def verify(graph: Graph) -> list[str]:
-    """Refuse an illegal graph, with all its faults. Returns the profiles and extensions that it needs."""
+def verify(graph: Graph, in_session: bool = False) -> list[str]:
+    """Refuse an illegal graph, with all its faults. Returns the profiles and extensions that it needs.
+
+    A session also has 64-bit types wherever TOSA has 32-bit ones, composites of them, and any state.
+    """
     needs: set[str] = set()
     faults: list[str] = []
-    _check_graph(graph, 0, needs, faults)
+    _check_graph(graph, 0, in_session, needs, faults)
     if faults:
         faults = list(dict.fromkeys(faults))
         shown = "".join(f"\n  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN])
@@ -31,7 +35,7 @@ def verify(graph: Graph) -> list[str]:
 def requirements(node: Node) -> list[str]:
     """The profiles and extensions that a legal node and its branches need; none if either profile will do."""
     nested = [inner for subgraph in node.subgraphs.values() for inner in subgraph.walk()]
-    return _named({need for each in (node, *nested) for need in _check_node(each, 0)}, default=[])
+    return _named({need for each in (node, *nested) for need in _check_node(each, 0, False)}, default=[])
 
 
 def _named(needs: set[str], default: list[str]) -> list[str]:
@@ -40,18 +44,18 @@ def _named(needs: set[str], default: list[str]) -> list[str]:
     return profiles + sorted(f"EXT-{need.upper()}" for need in needs - {*_PROFILES, "either"})
 
 
-def _check_graph(graph: Graph, nesting: int, needs: set[str], faults: list[str]) -> None:
+def _check_graph(graph: Graph, nesting: int, in_session: bool, needs: set[str], faults: list[str]) -> None:
     for role, values in (("input", graph.inputs), ("output", graph.outputs)):
         for name, value in values.items():
             try:
-                needs.add(_check_tensor(value))
+                needs.add(_check_tensor(value, in_session))
             except ConversionError as error:
                 faults.append(f"{role} {name!r}: {error}")
     for name, variable in graph.variables.items():
         type = variable.before.type
         if type.dtype in VARIABLE_TYPES and variable.after.type == type and not nesting:
             needs |= {"variable", VARIABLE_TYPES[type.dtype]}
-        else:
+        elif not in_session:
             faults.append(f"variable {name!r}: it must stay int8, float16 or float32, and is {type}")
     known = set(graph.arguments)
     if any(_is_foreign(result, known) for result in graph.results):
@@ -59,19 +63,19 @@ def _check_graph(graph: Graph, nesting: int, needs: set[str], faults: list[str])
     for node in graph.nodes:
         try:
             require(not any(_is_foreign(x, known) for x in node.inputs), "it reads from outside its graph")
-            needs.update(_check_node(node, nesting))
+            needs.update(_check_node(node, nesting, in_session))
         except ConversionError as error:
             faults.append(f"{node.origin}: {node.op.name}: {error}")
         for subgraph in node.subgraphs.values() if nesting < Level.NESTING else ():
-            _check_graph(subgraph, nesting + 1, needs, faults)
+            _check_graph(subgraph, nesting + 1, in_session, needs, faults)
 
 
 def _is_foreign(value: Value, arguments: set[Value]) -> bool:
     return value.node is None and value.data is None and value not in arguments
 
 
-def _check_tensor(value: Value) -> str:
-    type = value.type
+def _check_tensor(value: Value, in_session: bool) -> str:
+    type = TensorType(value.dtype.narrowed, value.shape) if in_session else value.type
     require(type.dtype in STORABLE, f"TOSA has no {type.dtype}")
     require(type.size, f"TOSA has no empty tensors, and this is {type}")
     require(type.rank <= Level.RANK, f"level 8K allows rank {Level.RANK}, and this is {type}")
@@ -81,10 +85,12 @@ def _check_tensor(value: Value) -> str:
     return STORABLE[type.dtype]
 
 
-def _check_node(node: Node, nesting: int) -> list[str]:
+def _check_node(node: Node, nesting: int, in_session: bool) -> list[str]:
     op = node.op
-    require(not isinstance(op, Composite), "it has not been dissolved into TOSA operators")
-    needs = [_check_tensor(value) for value in (*node.inputs, *node.outputs)]
+    needs = [_check_tensor(value, in_session) for value in (*node.inputs, *node.outputs)]
+    if isinstance(op, Composite):
+        require(in_session, "it has not been dissolved into TOSA operators")
+        return needs
     count = max(len(node.inputs) - len(op.operands) + 1, len(node.outputs))
     require(count <= Level.LIST, f"level 8K allows lists of {Level.LIST} tensors, and this has {count}")
     if op.limits:
@@ -95,7 +101,14 @@ def _check_node(node: Node, nesting: int) -> list[str]:
             nesting + 1 < Level.NESTING, f"level 8K allows graphs {Level.NESTING} deep, the main one included"
         )
         return [*needs, "controlflow"]
-    signature = op.signature(node)
+    signature = tuple(dtype.narrowed if in_session else dtype for dtype in op.signature(node))
+    if (
+        in_session
+        and op is CAST
+        and signature[0] is signature[1]
+        and node.input.dtype is not node.output.dtype
+    ):
+        return needs
     if signature not in op.types:
         raise ConversionError(f"it is not defined for the types {', '.join(map(str, signature))}")
     for name in ("pad_const", "min_val", "max_val"):

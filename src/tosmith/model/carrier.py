@@ -7,6 +7,7 @@ import numpy as np
 
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, TensorSpec, TensorType, format_shape
+from tosmith.passes.carriers import lost_in_float32
 
 
 def wrong_names(given: object, wanted: Mapping[str, object]) -> InputError:
@@ -77,12 +78,15 @@ def _parameters(spec: TensorSpec) -> tuple[Array, Array]:
 
 
 def to_carrier(name: str, array: Array, type: TensorType) -> Array:
-    """Unsigned integers keep their bits, and 64-bit types are narrowed but never wrapped."""
+    """Unsigned integers keep their bits. A file's 64-bit inputs are narrowed, if no value is lost."""
     dtype = type.dtype
-    if array.dtype.kind in "iu" and array.itemsize * 8 > max(dtype.bits, 8):
-        outside = (array < dtype.lowest) | (array > dtype.highest)
-        if outside.any():
-            raise InputError(f"input {name!r} holds {array[outside].flat[0]}, and TOSA carries it as {dtype}")
+    if array.dtype.kind in "iuf" and array.itemsize * 8 > max(dtype.bits, 8):
+        lost = lost_in_float32(array) if dtype.is_float else (array < dtype.lowest) | (array > dtype.highest)
+        if lost.any():
+            raise InputError(
+                f"input {name!r} holds {array[lost].flat[0]}, and TOSA carries it as {dtype}; "
+                "run the source model, which keeps its own types"
+            )
     elif dtype is DType.BOOL:
         array = np.asarray(array.view(np.uint8) != 0)  # a view of other bytes can hold any value
     with np.errstate(over="ignore"):

@@ -34,7 +34,7 @@ class Session:
 
     def _attach(self, model: Model, runner: engines.Runner) -> None:
         self.inputs, self.outputs = model.inputs, model.outputs
-        graph = model._legal
+        graph = model._runnable
         self._runner = runner
         self._carried_in = _carriers(model.inputs, {name: x.type for name, x in graph.inputs.items()})
         self._carried_out = _carriers(model.outputs, {name: y.type for name, y in graph.outputs.items()})

@@ -40,7 +40,7 @@ def _needs_widening(x: Value) -> bool:
 
 @composite(lambda a, b, **_: widen(a) / widen(b), elementwise=True)
 def quotient(a: Value, b: Value, *, exact: bool = False) -> Value:
-    if _needs_widening(a) or (exact and a.dtype is DType.FP64):  # the halves of a constant must be float32's
+    if _needs_widening(a):
         return cast(quotient(cast(a, DType.FP32), cast(b, DType.FP32), exact=exact), a.dtype)
     if not exact:
         return a * tosa.RECIPROCAL(b)

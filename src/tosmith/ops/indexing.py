@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosmith.errors import ConversionError, require
-from tosmith.ir import Array, DType, Operand, Value, constant, reserve, tosa
+from tosmith.errors import ConversionError, ExecutionError, require
+from tosmith.ir import Array, DType, Operand, Value, composite, constant, reserve, tosa
 from tosmith.ops.elementwise import cast, equal, greater_equal, less, where
-from tosmith.ops.reduction import reduce, reduce_sum
 from tosmith.ops.shaping import (
     broadcast_to,
     full,
@@ -17,16 +16,42 @@ from tosmith.ops.shaping import (
     reshape,
     strided_slice,
     unsqueeze,
+    unstack,
 )
 
-__all__ = ["gather", "gather_elements", "gather_nd", "one_hot", "positions", "reverse_sequence"]
+__all__ = [
+    "checked_index", "from_start", "gather", "gather_elements", "gather_nd", "index_fault", "one_hot",
+    "positions", "reverse_sequence",
+]  # fmt: skip
 
 
-def gather(x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
+def index_fault(count: int) -> str:
+    """The message for an index that is out of range, with {} in its place."""
+    return f"index {{}} is outside an axis of size {count}"
+
+
+def _checked_places(indices: Array, *, count: int, negative: bool, fault: str) -> Array:
+    outside = (indices < -count * negative) | (indices >= count)
+    if outside.any():
+        raise ExecutionError(fault.format(indices[outside].flat[0]))
+    return np.asarray(indices % max(count, 1))
+
+
+@composite(_checked_places, elementwise=True)
+def checked_index(indices: Value, *, count: int, negative: bool, fault: str) -> Value:
+    """Places from 0 to `count` − 1, as int32. An engine fails with `fault` where an index is out of range.
+
+    In a file such an index stays out of range.
+    """
+    places = cast(indices, DType.INT32)
+    return where(less(places, 0), places + count, places) if negative else places
+
+
+def gather(x: Value, indices: Value, axis: int, batch_dims: int = 0, *, negative: bool = True) -> Value:
     """`np.take` along `axis`, for each index of the `batch_dims` leading axes that both operands share.
 
-    A negative index counts from the end. One that is out of range is refused if it is a constant, and is
-    otherwise left to the engine.
+    An index below 0 counts from the end if the source allows `negative` ones. One that is out of range is
+    refused if it is a constant, and is otherwise an error of the run.
     """
     check_indices(indices)
     axis = normalize_axis(axis, x.rank)
@@ -39,7 +64,7 @@ def gather(x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
     if not math.prod(shape):
         return full(shape, 0, x.dtype)
     require(count, f"axis {axis} of {x.type} is empty")
-    places = from_start(indices, count)
+    places = from_start(indices, count, negative)
     if places.data is not None and not batch_dims and (part := _as_slice(places.data.ravel())):
         return reshape(strided_slice(x, [slice(None)] * axis + [part]), shape)
 
@@ -51,7 +76,7 @@ def gather(x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
     return cast(reshape(tosa.GATHER(rows, places), shape), x.dtype)
 
 
-def gather_nd(x: Value, indices: Value, batch_dims: int = 0) -> Value:
+def gather_nd(x: Value, indices: Value, batch_dims: int = 0, *, negative: bool = True) -> Value:
     """The last axis of `indices` holds coordinates on the axes of `x` that follow the shared ones."""
     check_indices(indices)
     require(
@@ -61,10 +86,10 @@ def gather_nd(x: Value, indices: Value, batch_dims: int = 0) -> Value:
     end = batch_dims + indices.shape[-1]
     dims = x.shape[batch_dims:end]
     rows = reshape(x, (*x.shape[:batch_dims], math.prod(dims), *x.shape[end:]))
-    return gather(rows, flat_places(indices, dims), batch_dims, batch_dims)
+    return gather(rows, flat_places(indices, dims, negative), batch_dims, batch_dims, negative=False)
 
 
-def gather_elements(x: Value, indices: Value, axis: int) -> Value:
+def gather_elements(x: Value, indices: Value, axis: int, *, negative: bool = True) -> Value:
     """`np.take_along_axis`, where the other axes of `indices` may be shorter than those of `x`."""
     axis = normalize_axis(axis, x.rank)
     x = beside_indices(x, indices, axis)
@@ -72,7 +97,7 @@ def gather_elements(x: Value, indices: Value, axis: int) -> Value:
         return full(indices.shape, 0, x.dtype)
     outer, count, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     require(count, f"axis {axis} of {x.type} is empty")
-    places = reshape(from_start(indices, count), (outer, -1, inner))
+    places = reshape(from_start(indices, count, negative), (outer, -1, inner))
     places = places * inner + positions(inner) if inner > 1 else places
     return reshape(tosa.GATHER(reshape(x, (outer, -1, 1)), reshape(places, (outer, -1))), indices.shape)
 
@@ -96,13 +121,14 @@ def reverse_sequence(x: Value, lengths: Value, seq_axis: int, batch_axis: int) -
         lengths.dtype.is_integer and lengths.shape == (batch,),
         f"the lengths must be {batch} integers, and are {lengths.type}",
     )
-    if lengths.data is not None:
-        unfit = lengths.data[(lengths.data < 0) | (lengths.data > count)]
-        require(not unfit.size, f"the lengths must be from 0 to {count}, and include {unfit[:1].tolist()}")
+    lengths = from_start(
+        lengths, count + 1, False, f"the lengths must be from 0 to {count}, and include {{}}"
+    )
     steps = positions(count)
-    mirrored = reshape(cast(lengths, DType.INT32), (batch, 1)) - (steps + 1)
+    mirrored = reshape(lengths, (batch, 1)) - (steps + 1)
     places = where(less(mirrored, 0), steps, mirrored)
-    picked = gather(move_axis(x, batch_axis, 0), places, seq_axis + (seq_axis < batch_axis), batch_dims=1)
+    axis = seq_axis + (seq_axis < batch_axis)
+    picked = gather(move_axis(x, batch_axis, 0), places, axis, batch_dims=1, negative=False)
     return move_axis(picked, 0, batch_axis)
 
 
@@ -126,26 +152,33 @@ def beside_indices(x: Value, indices: Value, axis: int) -> Value:
     return strided_slice(x, [slice(None if k == axis else dim) for k, dim in enumerate(indices.shape)])
 
 
-def from_start(indices: Value, counts: int | Sequence[int]) -> Value:
-    """The same places as int32, none counted from the end. Several `counts` go along the last axis."""
+def from_start(indices: Value, count: int, negative: bool = True, fault: str = "") -> Value:
+    """The same places as int32, none counted from the end. `fault` is as `index_fault`'s."""
+    negative, fault = negative and not indices.dtype.is_unsigned, fault or index_fault(count)
     if indices.data is not None and indices.size:
-        for column, count in zip(indices.data.reshape(-1, np.size(counts)).T, np.ravel(counts), strict=True):
-            for extreme in (int(column.min()), int(column.max())):
-                if not -count <= extreme < count:
-                    raise ConversionError(f"index {extreme} is outside an axis of size {count}")
-    places = cast(indices, DType.INT32)
-    return places if indices.dtype.is_unsigned else where(less(places, 0), places + counts, places)
+        for extreme in (int(indices.data.min()), int(indices.data.max())):
+            if not -count * negative <= extreme < count:
+                raise ConversionError(fault.format(extreme))
+    signed = cast(indices, DType.INT64 if indices.dtype.highest > DType.INT32.highest else DType.INT32)
+    return checked_index(signed, count=count, negative=negative, fault=fault)
 
 
-def flat_places(coordinates: Value, dims: Sequence[int]) -> Value:
+def flat_places(coordinates: Value, dims: Sequence[int], negative: bool) -> Value:
     """Row-major places for the coordinates on the last axis.
 
-    A coordinate out of range gives the place after the last, so it cannot pass for another element.
+    In a file, a coordinate out of range gives the place after the last, so it cannot pass for another.
     """
-    places = from_start(coordinates, dims)
-    inside = reduce(tosa.REDUCE_ALL, tosa.LOGICAL_AND(greater_equal(places, 0), less(places, dims)), [-1])
-    strides = [math.prod(dims[k + 1 :]) for k in range(len(dims))]
-    return where(inside, reduce_sum(places * strides, [-1]), math.prod(dims))
+    columns = [from_start(x, dim, negative) for x, dim in zip(unstack(coordinates, -1), dims, strict=True)]
+    if len(columns) < 2:
+        return columns[0] if columns else full(coordinates.shape[:-1], 0, DType.INT32)
+    flat, inside = columns[0], _is_inside(columns[0], dims[0])
+    for places, dim in zip(columns[1:], dims[1:], strict=True):
+        flat, inside = flat * dim + places, tosa.LOGICAL_AND(inside, _is_inside(places, dim))
+    return where(inside, flat, math.prod(dims))
+
+
+def _is_inside(places: Value, count: int) -> Value:
+    return tosa.LOGICAL_AND(greater_equal(places, 0), less(places, count))
 
 
 def _as_slice(places: Array) -> slice | None:

@@ -43,8 +43,10 @@ def reduce_min(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> 
 
 def reduce_mean(x: Value, axes: Iterable[int] | None, keepdims: bool = False) -> Value:
     chosen = _axes(x, axes)
-    wide = cast(x, DType.INT32) if x.dtype.is_integer and x.dtype.bits < 32 else widened(x)
-    mean = divide(reduce_sum(wide, chosen, keepdims=True), math.prod(x.shape[axis] for axis in chosen))
+    count, wide = math.prod(x.shape[axis] for axis in chosen), widened(x)
+    if x.dtype.is_integer and x.dtype.bits < 64:  # the sum must not wrap
+        wide = cast(x, DType.INT32 if count << x.dtype.bits <= DType.INT32.highest else DType.INT64)
+    mean = divide(reduce_sum(wide, chosen, keepdims=True), count)
     return cast(mean if keepdims else squeeze(mean, chosen), x.dtype)
 
 

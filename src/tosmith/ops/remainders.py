@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import DType, Operand, Value, constant, tosa
+from tosmith.ir import DType, Operand, Value, composite, constant, tosa
 from tosmith.ir.operators.rules import widen
 from tosmith.ops.bits import binary_exponent, times_power_of_two
 from tosmith.ops.division import divide, quotient, residual
@@ -16,13 +16,16 @@ from tosmith.ops.elementwise import (
     equal,
     greater,
     greater_equal,
+    is_nan,
     less,
     not_equal,
     where,
+    widened,
 )
+from tosmith.ops.functions import round_half_even
 from tosmith.ops.shaping import aligned, broadcast_shapes
 
-__all__ = ["floor_divide", "remainder"]
+__all__ = ["float_remainder", "floor_divide", "remainder"]
 
 _FRACTION_BITS = 23
 # Exponents of float32 differ by less than 31 × 2⁴, so four squarings reach every gap from an int32.
@@ -44,10 +47,10 @@ def remainder(a: Operand, b: Operand, floored: bool) -> Value:
     if a.data is not None and b.data is not None:
         with np.errstate(all="ignore"):
             return constant((np.mod if floored else np.fmod)(widen(a.data), widen(b.data)), dtype)
-    a, b = cast(a, DType.FP32), cast(b, DType.FP32)
-    rest = _float_remainder(a, b)
+    a, b = widened(a), widened(b)
+    rest = float_remainder(a, b)
     if floored:
-        zero = where(less(b, 0), constant(-0.0, DType.FP32), 0)
+        zero = where(less(b, 0), constant(-0.0, a.dtype), 0)
         rest = where(equal(rest, 0), zero, where(_opposed(rest, b), rest + b, rest))
     return cast(rest, dtype)
 
@@ -59,12 +62,21 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     if not dtype.is_float:
         whole = divide(a, b)
         return whole if dtype.is_unsigned else whole - cast(_opposed(a - whole * b, b), dtype)
-    a, b = cast(a, DType.FP32), cast(b, DType.FP32)
+    if dtype is DType.FP64:
+        return _floor_of_double_quotient(a, b)
+    a, b = widened(a), widened(b)
     rounded = quotient(a, b, exact=True)
     whole = tosa.FLOOR(rounded)
     is_whole = tosa.LOGICAL_AND(equal(whole, rounded), less(absolute(whole), 2.0**24))
     was_rounded_up = tosa.LOGICAL_AND(is_whole, _opposed(residual(a, whole, b), b))
     return cast(where(was_rounded_up, whole - 1, whole), dtype)
+
+
+def _floor_of_double_quotient(a: Value, b: Value) -> Value:
+    """Without its remainder, `a` is a whole multiple of `b`, but for rounding."""
+    rest = float_remainder(a, b)
+    whole = round_half_even(quotient(a - rest, b, exact=True)) - cast(_opposed(rest, b), a.dtype)
+    return where(is_nan(rest), divide(a, b), whole)
 
 
 def _operands(a: Operand, b: Operand) -> tuple[Value, Value]:
@@ -82,8 +94,11 @@ def _integer_remainder(a: Value, b: Value) -> Value:
     return a - divide(a, b) * b
 
 
-def _float_remainder(a: Value, b: Value) -> Value:
+@composite(np.fmod, elementwise=True)
+def float_remainder(a: Value, b: Value) -> Value:
     """With a = m × 2^(e + gap) and b = n × 2^e for whole m and n, it is (m × 2^gap mod n) × 2^e."""
+    if a.dtype is DType.FP64:  # as in a file; engines keep it whole
+        return cast(float_remainder(cast(a, DType.FP32), cast(b, DType.FP32)), a.dtype)
     is_finite = less(absolute(a), math.inf)
     divides = tosa.LOGICAL_AND(greater(absolute(b), 0), less(absolute(b), math.inf))
     m, high = _significand(where(tosa.LOGICAL_AND(is_finite, not_equal(a, 0)), absolute(a), 1))

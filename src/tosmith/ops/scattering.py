@@ -13,8 +13,8 @@ from tosmith.errors import require
 from tosmith.ir import Array, DType, Value, format_shape, tosa
 from tosmith.ops.checks import check_choice
 from tosmith.ops.division import divide
-from tosmith.ops.elementwise import add, cast, equal, maximum, minimum, multiply, where
-from tosmith.ops.indexing import beside_indices, check_indices, flat_places, from_start, positions
+from tosmith.ops.elementwise import add, cast, equal, less, maximum, minimum, multiply, where
+from tosmith.ops.indexing import beside_indices, check_indices, flat_places, positions
 from tosmith.ops.remainders import floor_divide
 from tosmith.ops.shaping import concat, full, move_axis, narrow, normalize_axis, pad, reshape, unsqueeze
 from tosmith.ops.sorting import top_k
@@ -32,7 +32,9 @@ _NEUTRAL = {"add": 0, "mul": 1}
 _ON_BOOLS = {"add": "max", "mul": "min"}
 
 
-def scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none") -> Value:
+def scatter_nd(
+    x: Value, indices: Value, updates: Value, reduction: str = "none", *, negative: bool = True
+) -> Value:
     """The last axis of `indices` holds coordinates on the leading axes of `x`.
 
     The reduction is none, add, mul, max, min or mean, and counts the element of `x` too.
@@ -43,15 +45,17 @@ def scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none"
     _check_updates(x, updates, (*indices.shape[:-1], *rest), reduction)
     if not updates.size:
         return x
-    coordinates = from_start(indices, dims).data
-    if coordinates is not None and dims and reduction == "none" and (box := _as_box(coordinates)):
+    places = reshape(flat_places(indices, dims, negative), (1, -1))
+    if places.data is not None and dims and reduction == "none" and (box := _as_box(places.data[0], dims)):
         return overwrite(x, reshape(updates, (*box[1], *rest)), box[0])
     width = math.prod(rest)
     rows, updates = reshape(x, (1, -1, width)), reshape(updates, (1, -1, width))
-    return reshape(_scatter(rows, reshape(flat_places(indices, dims), (1, -1)), updates, reduction), x.shape)
+    return reshape(_scatter(rows, places, updates, reduction), x.shape)
 
 
-def scatter_elements(x: Value, indices: Value, updates: Value, axis: int, reduction: str = "none") -> Value:
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, axis: int, reduction: str = "none", *, negative: bool = True
+) -> Value:
     """The inverse of `gather_elements`, with the reductions of `scatter_nd`."""
     axis = normalize_axis(axis, x.rank)
     lanes = move_axis(beside_indices(x, indices, axis), axis, -1)
@@ -61,7 +65,9 @@ def scatter_elements(x: Value, indices: Value, updates: Value, axis: int, reduct
     count, shape = x.shape[axis], (-1, indices.shape[axis], 1)
     require(count, f"axis {axis} of {x.type} is empty")
     indices, updates = (reshape(move_axis(operand, axis, -1), shape) for operand in (indices, updates))
-    rows = _scatter(reshape(lanes, (-1, count, 1)), flat_places(indices, [count]), updates, reduction)
+    rows = _scatter(
+        reshape(lanes, (-1, count, 1)), flat_places(indices, [count], negative), updates, reduction
+    )
     return overwrite(x, move_axis(reshape(rows, lanes.shape), -1, axis), [0] * x.rank)
 
 
@@ -86,9 +92,9 @@ def _check_updates(x: Value, updates: Value, shape: tuple[int, ...], reduction: 
     )
 
 
-def _as_box(coordinates: Array) -> tuple[list[int], list[int]] | None:
-    """The corner and the sizes of the box that the coordinates fill in row-major order."""
-    points = coordinates.reshape(-1, coordinates.shape[-1])
+def _as_box(places: Array, dims: Sequence[int]) -> tuple[list[int], list[int]] | None:
+    """The corner and the sizes of the box that the places fill in row-major order."""
+    points = np.stack(np.unravel_index(places, dims), -1)
     sizes = (points[-1] - points[0] + 1).tolist()
     if min(sizes) < 1 or math.prod(sizes) != len(points):
         return None
@@ -97,15 +103,15 @@ def _as_box(coordinates: Array) -> tuple[list[int], list[int]] | None:
 
 
 def _scatter(rows: Value, places: Value, updates: Value, reduction: str) -> Value:
-    """The operands are shaped as SCATTER's, and no place is negative."""
+    """The operands are shaped as SCATTER's."""
     if reduction == "none":
         return _combined(rows, places, updates, reduction)
     dtype = rows.dtype
     if dtype is DType.BOOL:
         require(reduction != "mean", "booleans have no mean")
         reduction = _ON_BOOLS.get(reduction, reduction)
-    if dtype.bits < 32:
-        wide = DType.FP32 if dtype.is_float else DType.INT32
+    if dtype.bits < 32 or (reduction == "mean" and dtype is DType.INT32):
+        wide = DType.FP32 if dtype.is_float else DType.INT32 if dtype.bits < 32 else DType.INT64
         rows, updates = cast(rows, wide), cast(updates, wide)
     if reduction != "mean":
         return cast(_combined(rows, places, updates, reduction), dtype)
@@ -127,6 +133,7 @@ def _combined(rows: Value, places: Value, updates: Value, reduction: str) -> Val
         updates = combine(tosa.GATHER(rows, places), _running_totals(places, updates, reduction))
     is_outdone = equal(places, pad(places, [(0, 0), (-1, 1)], -1))
     # The spare rows come first, so that a place past the end is still out of range.
+    places = where(less(places, 0), rows.shape[1], places)
     spared = pad(rows, [(0, 0), (count, 0), (0, 0)])
     written = tosa.SCATTER(spared, where(is_outdone, positions(count), places + count), updates)
     return narrow(written, 1, count, rows.shape[1])

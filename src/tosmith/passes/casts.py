@@ -16,7 +16,7 @@ def convert(x: Value, dtype: DType) -> Value:
 
 def cast_is_carried(source: DType, target: DType) -> bool:
     """Whether the cast between the two carriers, if they differ, does the same."""
-    extends = target.is_float or (target.bits > source.bits and source.bits < 32)
+    extends = target.is_float or target.bits > source.bits
     if (source in SIGNED and extends) or (source.is_float and target.is_unsigned):
         return False
     pair = carrier(source), carrier(target)
@@ -25,7 +25,7 @@ def cast_is_carried(source: DType, target: DType) -> bool:
 
 @rewrite(tosa.CAST)
 def cast_in_steps(node: Node) -> Value | None:
-    """cast(x, t) → cast(y, t), for a y of int8, int32 or float32 with the same values"""
+    """cast(x, t) → cast(y, t), for a y of a signed or float type with the same values"""
     x, source, target = node.input, node.input.dtype, node.output.dtype
     if cast_is_carried(source, target):
         return None
@@ -33,28 +33,33 @@ def cast_in_steps(node: Node) -> Value | None:
         return x
     require(not {source, target} & {DType.INT4, DType.INT48}, f"TOSA cannot cast {source} to {target}")
     if source in SIGNED:
-        return convert(_from_unsigned(x), target)
+        return convert(_from_unsigned(x, target), target)
     if source is _BOOL:
         return convert(convert(x, DType.INT8), target)
     if target is _BOOL:
         return ops.not_equal(x, 0)
     if target.is_unsigned:
-        return convert(_to_unsigned(convert(x, _F32), target), target)
+        return convert(_to_unsigned(ops.as_real(x), target), target)
     return convert(convert(x, _F32), target)
 
 
-def _from_unsigned(x: Value) -> Value:
-    bits = convert(convert(x, SIGNED[x.dtype]), _I32)
-    if x.dtype.bits < 32:
-        return ops.binary(tosa.BITWISE_AND, bits, x.dtype.highest)
-    high, low = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, bits, 16), ops.binary(tosa.BITWISE_AND, bits, 0xFFFF)
-    return convert(high, _F32) * 65536.0 + convert(low, _F32)
+def _from_unsigned(x: Value, target: DType) -> Value:
+    bits = convert(x, SIGNED[x.dtype])
+    if x.dtype.bits < max(target.bits, 32):
+        wider = _I32 if x.dtype.bits < 32 else DType.INT64
+        return ops.binary(tosa.BITWISE_AND, convert(bits, wider), x.dtype.highest)
+    half, real = x.dtype.bits // 2, target if target is DType.FP64 else _F32
+    high = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, bits, half)
+    low = ops.binary(tosa.BITWISE_AND, bits, (1 << half) - 1)
+    return convert(high, real) * 2.0**half + convert(low, real)
 
 
 def _to_unsigned(x: Value, target: DType) -> Value:
-    """The int32 with the bits of the saturated result."""
-    small = convert(ops.clamp(x, 0, target.highest), _I32)
-    if target is not DType.UINT32:
+    """A signed integer with the bits of the saturated result."""
+    signed = _I32 if target.bits < 32 else SIGNED[target]
+    small = convert(ops.clamp(x, 0, float(target.highest)), signed)
+    if target.bits < 32:
         return small
-    large = ops.binary(tosa.BITWISE_XOR, convert(x - 2.0**31, _I32), _I32.lowest)
-    return ops.where(ops.greater_equal(x, 2.0**31), large, small)
+    top = -float(signed.lowest)
+    large = ops.binary(tosa.BITWISE_XOR, convert(x - top, signed), signed.lowest)
+    return ops.where(ops.greater_equal(x, top - 0.5), large, small)

@@ -3,13 +3,12 @@
 import functools
 from collections.abc import Callable
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.ir import DType, Node, Op, Value, constant, tosa
 from tosmith.ir.operators.layout import pairs
 from tosmith.ir.operators.resize import samples
 from tosmith.passes.axes import around
+from tosmith.passes.carriers import SIGNED
 from tosmith.passes.casts import convert
 
 # A matrix product holds about this many of its terms at once.
@@ -72,8 +71,10 @@ def _reduce_by_halves(node: Node) -> Value:
 
 
 def _wrapping(node: Node) -> Value:
-    """ADD or SUB of uint32 in halves of 16 bits, because TOSA leaves int32 overflow undefined."""
-    operands = [convert(x, DType.INT32) for x in node.inputs]
+    """ADD or SUB without a sign. uint32 goes in halves, because TOSA leaves int32 overflow undefined."""
+    operands = [convert(x, SIGNED[x.dtype]) for x in node.inputs]
+    if node.output.dtype is DType.UINT64:
+        return convert(node.op(*operands), DType.UINT64)
     low = node.op(*(ops.binary(tosa.BITWISE_AND, x, 0xFFFF) for x in operands))
     high = node.op(*(ops.binary(tosa.LOGICAL_RIGHT_SHIFT, x, 16) for x in operands))
     high = ops.binary(tosa.LOGICAL_LEFT_SHIFT, high + ops.binary(tosa.ARITHMETIC_RIGHT_SHIFT, low, 16), 16)
@@ -81,11 +82,11 @@ def _wrapping(node: Node) -> Value:
 
 
 def _unsigned_divide(node: Node) -> Value:
-    """Half of a uint32 fits int32, and twice its quotient falls short by 1 at most."""
+    """Half of an unsigned number fits the signed type, and twice its quotient falls short by 1 at most."""
     a, b = node.inputs
-    half = convert(ops.binary(tosa.LOGICAL_RIGHT_SHIFT, a, 1), DType.INT32)
-    divisor = convert(b, DType.INT32)
-    estimate = ops.where(ops.less(divisor, 0), np.int32(0), tosa.INTDIV(half, divisor))
+    half = convert(ops.binary(tosa.LOGICAL_RIGHT_SHIFT, a, 1), SIGNED[a.dtype])
+    divisor = convert(b, half.dtype)
+    estimate = ops.where(ops.less(divisor, 0), 0, tosa.INTDIV(half, divisor))
     even = convert(estimate, a.dtype) * 2
     return tosa.BITWISE_OR(even, convert(ops.greater_equal(a - even * b, b), a.dtype))
 
@@ -94,7 +95,7 @@ def _unsigned_shift(node: Node) -> Value | None:
     return None if node.attrs["round"] else tosa.LOGICAL_RIGHT_SHIFT(*node.inputs)
 
 
-# Each is asked only about types that `Op.types` lacks, so those from ABS on see nothing but uint32.
+# Each is asked only about types that `Op.types` lacks, so those from ABS on see only uint32 and uint64.
 EMULATIONS: dict[Op, Callable[[Node], Value | None]] = {
     tosa.ARGMAX: _argmax,
     tosa.CLAMP: _clamp,

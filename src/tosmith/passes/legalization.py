@@ -1,38 +1,86 @@
-"""From a graph in the source's types and ranks to one that TOSA allows."""
+"""From a graph in the source's types and ranks to one that an engine can run, or that TOSA allows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
+from tosmith import ops
 from tosmith.ir import Composite, DType, Graph, Level, Node, Op, Value, verify
-from tosmith.passes.carriers import NARROWED, carry, needs_carrier
+from tosmith.passes.carriers import SIGNED, carry, needs_carrier
+from tosmith.passes.doubles import in_float32
 from tosmith.passes.engine import apply_rules, rewrite
-from tosmith.passes.simplification import drop_idle_move, merge_reshapes
+from tosmith.passes.narrowing import narrow_all, narrow_where_safe
+from tosmith.passes.overflow import refuse_likely_overflow
+from tosmith.passes.simplification import drop_idle_move, drop_neutral_operand, merge_reshapes
 from tosmith.passes.sizes import SIZE_RULES, has_legal_sizes
-from tosmith.passes.state import with_storable_variables
+from tosmith.passes.state import unstorable_variables, with_storable_variables
 from tosmith.passes.widening import TYPE_RULES, is_carried
 
 _INTEGER_NOTE = (
-    "int64 is narrowed to int32, TOSA's widest integer: every value must stay within ±2³¹, "
-    "which --engine reference checks as it runs"
+    "TOSA has no int64, so the file's inputs and outputs are int32, and their values must fit that"
 )
-_FLOAT_NOTE = "float64 is narrowed to float32, TOSA's widest float"
+_FLOAT_NOTE = "TOSA has no float64, so the file computes it as float32, with 7 digits for 16"
+# Their bodies are exact only in float32, and every engine has them for float64.
+_FLOAT64_COMPOSITES = (ops.quotient, ops.square_root, ops.float_remainder)
+_TIDYING = (drop_idle_move, merge_reshapes)
 
 
-def legalize(
-    graph: Graph, keep: Collection[Op] = (), notes: list[str] | None = None, checked: bool = False
-) -> Graph:
-    """The same function in TOSA's own operators, types and ranks. What is lost is added to `notes`.
+def for_engines(graph: Graph, keep: Collection[Op] = ()) -> Graph:
+    """The same function in TOSA's own operators and ranks, with int64 and float64 beside TOSA's types.
 
-    A composite in `keep` stays whole where its operands are float32 of a legal rank. A `checked` graph is
-    only for `interpret`, which then raises where a narrowed integer would wrap.
+    A composite in `keep` stays whole where it has no floats but float32, and its ranks are legal.
     """
+    graph = _lowered(graph, keep)
+    return apply_rules(narrow_where_safe(graph), _TIDYING) if DType.INT64 in graph.dtypes else graph
 
+
+def legalize(graph: Graph) -> Graph:
+    """The same function in TOSA's own operators, types and ranks, as a file holds it."""
+    refuse_likely_overflow(graph)
+    graph = with_storable_variables(graph)
+    if not _has_64_bits(graph):
+        return _lowered(graph)
+    graph = _lowered(graph, [ops.checked_index])
+    graph = in_float32(graph) if DType.FP64 in graph.dtypes else graph
+    return apply_rules(_lowered(narrow_all(graph)), [*_TIDYING, drop_neutral_operand])
+
+
+def runnable(graph: Graph) -> Graph:
+    """`for_engines`, refused if an engine could not run it."""
+    lowered = for_engines(graph)
+    verify(lowered, in_session=True)
+    return lowered
+
+
+def pure_tosa(graph: Graph, lowered: Graph) -> Graph:
+    """`legalize`, refused if it breaks a rule of TOSA. `lowered` is what `runnable` made of the graph."""
+    if not (_has_64_bits(graph) or _has_64_bits(lowered) or unstorable_variables(graph)):
+        return lowered
+    legal = legalize(graph)
+    verify(legal)
+    return legal
+
+
+def file_notes(graph: Graph) -> list[str]:
+    """What a file of this graph loses."""
+    has_integers = any(
+        x.dtype.is_integer and x.dtype.bits == 64 for x in (*graph.inputs.values(), *graph.outputs.values())
+    )
+    return [_INTEGER_NOTE] * has_integers + [_FLOAT_NOTE] * (DType.FP64 in graph.dtypes)
+
+
+def _has_64_bits(graph: Graph) -> bool:
+    return any(dtype.bits == 64 for dtype in graph.dtypes)
+
+
+def _lowered(graph: Graph, keep: Collection[Op] = ()) -> Graph:
     def stays(node: Node) -> bool:
-        return node.op in keep and all(x.dtype is DType.FP32 and x.rank <= Level.RANK for x in node.inputs)
+        floats = {x.dtype for x in node.inputs if x.dtype.is_float}
+        if floats == {DType.FP64}:
+            return node.op in _FLOAT64_COMPOSITES
+        is_legal = node.op.elementwise or all(x.rank <= Level.RANK for x in node.inputs)
+        return node.op in keep and floats <= {DType.FP32} and is_legal
 
     def is_ready(node: Node) -> bool:
-        if isinstance(node.op, Composite):
-            return stays(node)
-        return has_legal_sizes(node) and is_carried(node)
+        return has_legal_sizes(node) and (stays(node) if isinstance(node.op, Composite) else is_carried(node))
 
     @rewrite(where=lambda op: isinstance(op, Composite))
     def dissolve(node: Node) -> Value | None:
@@ -40,37 +88,7 @@ def legalize(
         assert isinstance(node.op, Composite)
         return None if stays(node) else node.op.dissolve(node)
 
-    graph = with_storable_variables(graph)
-    if not any(map(needs_carrier, _values(graph))) and all(map(is_ready, graph.walk())):
+    if not any(map(needs_carrier, graph.values())) and all(map(is_ready, graph.walk())):
         return graph
     graph = apply_rules(graph, [dissolve, *SIZE_RULES, *TYPE_RULES])
-    carried = {value.dtype for value in _values(graph) if needs_carrier(value)}
-    if notes is not None:
-        lost = [_FLOAT_NOTE if dtype.is_float else _INTEGER_NOTE for dtype in NARROWED if dtype in carried]
-        notes += [note for note in dict.fromkeys(lost) if note not in notes]
-    return apply_rules(carry(graph, checked), [drop_idle_move, merge_reshapes]) if carried else graph
-
-
-def runnable(graph: Graph) -> Graph:
-    legal = legalize(graph)
-    verify(legal)
-    return legal
-
-
-def pure_tosa(graph: Graph, runnable: Graph) -> Graph:
-    return runnable
-
-
-def file_notes(graph: Graph) -> list[str]:
-    dtypes = {value.dtype for value in _values(graph)}
-    lost = [_FLOAT_NOTE if dtype.is_float else _INTEGER_NOTE for dtype in NARROWED if dtype in dtypes]
-    return list(dict.fromkeys(lost))
-
-
-def _values(graph: Graph) -> Iterator[Value]:
-    yield from graph.arguments
-    yield from graph.uses
-    for node in graph.nodes:
-        yield from node.outputs
-        for subgraph in node.subgraphs.values():
-            yield from _values(subgraph)
+    return apply_rules(carry(graph, SIGNED), _TIDYING) if any(map(needs_carrier, graph.values())) else graph

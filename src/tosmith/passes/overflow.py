@@ -1,98 +1,84 @@
-"""64-bit results that their int32 carrier would change without a word.
+"""64-bit outputs that the int32 of a file is sure or likely to cut short."""
 
-TOSA leaves an int32 sum that overflows undefined, so the reference engine raises there anyway. A product
-and a left shift are defined to wrap, and a cast to saturate or wrap.
-"""
-
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import math
 
 import numpy as np
 
-from tosmith.errors import Caution
-from tosmith.ir import Array, DType, Graph, Node, Op, Value, tosa
-from tosmith.ir.operators.rules import expect
+from tosmith.errors import ConversionError
+from tosmith.ir import Array, DType, Graph, Node, Value, tosa
+from tosmith.passes.carriers import WAY_OUT
+from tosmith.passes.ranges import INT32, Ranges, divisor_of_remainder
 
 _WIDE = (DType.INT64, DType.UINT64)
-_SILENT = (tosa.CAST, tosa.LOGICAL_LEFT_SHIFT, tosa.MUL)
 # Nothing says how large an unknown integer gets, but a token or an index is often this large.
 _USUAL_SIZE = 2.0**15
-_KEEPING = (tosa.ADD, tosa.BITWISE_OR, tosa.BITWISE_XOR, tosa.SUB)
+_RIGHT_SHIFTS = (tosa.ARITHMETIC_RIGHT_SHIFT, tosa.LOGICAL_RIGHT_SHIFT)
+_ORDERING = (tosa.MAXIMUM, tosa.MAX_POOL2D, tosa.REDUCE_MAX, tosa.REDUCE_MIN)
 
 
-def checked_operator(node: Node) -> Op:
-    """The node's operator on carriers, which raises where the true result does not fit its own."""
-    dtype = node.output.dtype
-    if node.op not in _SILENT or dtype not in _WIDE:
-        return node.op
-
-    def evaluate(*arrays: Array, **_: Any) -> Array:
-        operands = [array.astype(x.dtype.numpy) for array, x in zip(arrays, node.inputs, strict=True)]
-        (exact,) = node.op.run(node, operands)
-        carried = np.clip(exact, max(dtype.lowest, DType.INT32.lowest), DType.INT32.highest)
-        is_sound = carried == exact
-        if node.input.dtype.is_float:  # models cast infinities too, and then discard the result
-            is_sound |= (exact == dtype.lowest) | (exact == dtype.highest)
-        expect(is_sound, f"{dtype} is narrowed to int32, so results must fit that", exact)
-        return np.asarray(carried)
-
-    return replace(node.op, evaluate=evaluate)
-
-
-def overflow_cautions(graph: Graph) -> list[Caution]:
-    """About the first layer whose constant factors take ordinary values beyond int32, as a hash's do."""
-    for node, size in _growth(graph):
-        if size > DType.INT32.highest:
-            return [
-                Caution(
-                    f"{node.origin}: constant factors take its {node.output.dtype} values far enough to "
-                    "overflow the int32 that carries them; --engine reference stops where that happens, "
-                    "and others give a wrong answer"
-                )
-            ]
-    return []
-
-
-def _growth(graph: Graph) -> Iterator[tuple[Node, float]]:
-    """Each 64-bit product or left shift, and how large it gets from operands of the usual size."""
-    sizes: dict[Value, float] = {}
-    for node in graph.walk():
-        if node.op is tosa.ARGMAX:
-            sizes[node.output] = node.input.shape[node.attrs["axis"]]
-        elif node.op.relabels and node.input in sizes:
-            sizes[node.output] = sizes[node.input]
-        elif node.outputs and node.output.dtype in _WIDE:
-            sizes[node.output] = _size(
-                node, [sizes.get(x, _USUAL_SIZE) for x in node.inputs if x.data is None]
+def refuse_likely_overflow(graph: Graph) -> None:
+    """An output is refused if constants take it beyond int32 from inputs of the usual size, as in a hash."""
+    outputs = {name: y for name, y in graph.outputs.items() if y.dtype in _WIDE}
+    if not outputs:
+        return
+    sizes, ranges = _usual_sizes(graph), Ranges(graph)
+    for name, y in outputs.items():
+        if _size(y, sizes) > INT32.high and not ranges[y].within(INT32):
+            how = (
+                f"{y.node.origin} takes it to about {sizes[y]:.0e}" if y.node else "its constant does not fit"
             )
-            if node.op in (tosa.MUL, tosa.LOGICAL_LEFT_SHIFT):
-                yield node, sizes[node.output]
+            raise ConversionError(
+                f"output {name!r} is {y.dtype}, which a TOSA file carries as int32, and {how}\n  {WAY_OUT}"
+            )
 
 
-def _size(node: Node, unknown: list[float]) -> float:
-    op, size, last = node.op, max(unknown, default=1), node.inputs[-1].data
-    if op is tosa.CAST and node.input.dtype.bits <= 8:
-        return min(size, float(node.input.dtype.highest))
-    if op is tosa.MUL:
-        return size * max((_largest(x.data) for x in node.inputs if x.data is not None), default=1)
-    if op is tosa.LOGICAL_LEFT_SHIFT and last is not None:
-        return size * (1 << min(int(_largest(last)), 64))
-    if op is tosa.INTDIV and last is not None:
-        return size / max(_largest(last), 1)
-    if (
-        op is tosa.SUB
-        and (multiple := node.inputs[1].made_by(tosa.MUL))
-        and multiple.input.made_by(tosa.INTDIV)
-    ):
-        divisor = multiple.inputs[1].data  # of a remainder
-        return size if divisor is None else min(size, _largest(divisor))
-    if op is tosa.SELECT:
-        return max(unknown[node.input.data is None :], default=1)
-    if op.moves_data or op in _KEEPING:
-        return size
-    return min(size, _USUAL_SIZE)
+def _size(x: Value, sizes: dict[Value, float]) -> float:
+    return sizes.get(x, _USUAL_SIZE) if x.data is None else _largest(x.data)
 
 
 def _largest(data: Array) -> float:
     return float(np.abs(data.astype(np.float64)).max(initial=0))
+
+
+def _usual_sizes(graph: Graph) -> dict[Value, float]:
+    sizes: dict[Value, float] = {}
+    for node in graph.nodes:
+        if node.subgraphs:
+            for body in node.subgraphs.values():
+                inner = _usual_sizes(body)
+                for y, result in zip(node.outputs, body.results, strict=False):
+                    if result.dtype in _WIDE:
+                        sizes[y] = max(sizes.get(y, 0), _size(result, inner))
+        elif node.op is tosa.ARGMAX:
+            sizes[node.output] = node.input.shape[node.attrs["axis"]]
+        elif node.output.dtype in _WIDE or (node.op.relabels and node.input in sizes):
+            sizes[node.output] = min(_of_result(node, sizes), 2.0**64)
+    return sizes
+
+
+def _of_result(node: Node, sizes: dict[Value, float]) -> float:
+    op, last = node.op, node.inputs[-1].data
+    operands = [_size(x, sizes) for x in node.inputs if x.dtype is node.output.dtype or op is tosa.CAST]
+    if op is tosa.CAST and node.input.dtype.bits <= 8:
+        return min(float(node.input.dtype.highest), _USUAL_SIZE)
+    if op is tosa.BITWISE_NOT and node.output.dtype.is_unsigned:
+        return 2.0**64
+    if op in (tosa.MUL, tosa.MATMUL) and any(x.data is not None for x in node.inputs):
+        return operands[0] * operands[1]
+    if op is tosa.LOGICAL_LEFT_SHIFT and last is not None:
+        return math.ldexp(operands[0], int(min(operands[1], 64)))
+    if op in _RIGHT_SHIFTS:
+        return math.ldexp(operands[0], -int(min(operands[1], 64)))
+    if op is tosa.INTDIV:
+        return operands[0] / max(operands[1], 1) if last is not None else min(operands[0], _USUAL_SIZE)
+    if (divisor := divisor_of_remainder(node)) is not None:
+        return min(operands[0], _size(divisor, sizes))
+    if op in (tosa.BITWISE_AND, tosa.MINIMUM):
+        return min(operands)
+    if op in _ORDERING and max(operands) >= 2.0**63:
+        return _USUAL_SIZE  # lowerings pad and mask with a type's extremes, which then lose every comparison
+    if op is tosa.MAXIMUM:  # a bound far below does nothing
+        return max(_size(x, sizes) if x.data is None else float(x.data.max()) for x in node.inputs)
+    if op is tosa.CLAMP:
+        return float(max(min(operands[0], abs(node.attrs["max_val"])), node.attrs["min_val"]))
+    return max([*operands, abs(node.attrs.get("pad_const", 0))])

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from tosmith import ops
-from tosmith.errors import require
 from tosmith.ir import (
     DType,
     Graph,
@@ -21,24 +20,25 @@ from tosmith.ir import (
     tosa,
 )
 from tosmith.ir.verifier import VARIABLE_TYPES
-from tosmith.passes.carriers import NARROWED, carrier, outside_carrier
+from tosmith.passes.carriers import carrier
 from tosmith.passes.casts import convert
 from tosmith.passes.engine import with_live_witnesses
 
 
+def unstorable_variables(graph: Graph) -> dict[str, Variable]:
+    return {name: v for name, v in graph.variables.items() if carrier(v.before.dtype) not in VARIABLE_TYPES}
+
+
 def with_storable_variables(graph: Graph) -> Graph:
     """Floats are kept as float32, and bools and integers as their bytes along a new first axis."""
-    unfit = {name: v for name, v in graph.variables.items() if carrier(v.before.dtype) not in VARIABLE_TYPES}
+    unfit = unstorable_variables(graph)
     if not unfit:
         return graph
     stores: dict[str, Variable] = {}
     new: dict[Value, Value] = {}
     for name, variable in unfit.items():
-        dtype = variable.before.dtype
-        fits = dtype not in NARROWED or not outside_carrier(variable.initial, dtype).any()
-        require(fits, f"variable {name!r} starts with a value that {carrier(dtype)} cannot hold")
         with coming_from(Origin((Layer(name, "variable"),))):
-            initial = _stored(constant(variable.initial, dtype))
+            initial = _stored(constant(variable.initial, variable.before.dtype))
             assert initial.data is not None
             before = placeholder(initial.type)
             stores[name] = Variable(initial.data, before, _stored(variable.after))
@@ -50,22 +50,23 @@ def with_storable_variables(graph: Graph) -> Graph:
 
 
 def _byte_shifts(dtype: DType) -> Value:
-    return constant(np.arange(0, carrier(dtype).bits, 8)[:, None], DType.INT32)
+    return constant(np.arange(0, dtype.bits, 8)[:, None], DType.INT64 if dtype.bits == 64 else DType.INT32)
 
 
 def _stored(x: Value) -> Value:
     if x.dtype.is_float:
         return convert(x, DType.FP32)
-    row = ops.reshape(convert(x, DType.INT32), (1, -1))
-    rows = [tosa.LOGICAL_RIGHT_SHIFT(row, shift) for shift in _rows(_byte_shifts(x.dtype))]
-    return convert(ops.concat(rows, 0), DType.INT8)
+    shifts = _byte_shifts(x.dtype)
+    return convert(
+        tosa.LOGICAL_RIGHT_SHIFT(ops.reshape(convert(x, shifts.dtype), (1, -1)), shifts), DType.INT8
+    )
 
 
 def _loaded(stored: Value, type: TensorType) -> Value:
     if type.dtype.is_float:
         return convert(stored, type.dtype)
-    unsigned = convert(convert(stored, DType.UINT8), DType.INT32)
-    rows = _rows(tosa.LOGICAL_LEFT_SHIFT(unsigned, _byte_shifts(type.dtype)))
+    shifts = _byte_shifts(type.dtype)
+    rows = _rows(tosa.LOGICAL_LEFT_SHIFT(convert(convert(stored, DType.UINT8), shifts.dtype), shifts))
     return ops.reshape(convert(functools.reduce(tosa.BITWISE_OR, rows), type.dtype), type.shape)
 
 

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
 from tosmith import ops
 from tosmith.errors import ConversionError
-from tosmith.ir import Composite, DType, Kind, Node, Value, constant, tosa
-from tosmith.ir.families import COMPARISONS
-from tosmith.passes.carriers import NARROWED, ORDERING, SIGNED, carrier, outside_carrier, saturated
+from tosmith.ir import Composite, DType, Kind, Node, Value, tosa
+from tosmith.passes.carriers import SIGNED, carrier
 from tosmith.passes.casts import cast_in_steps, cast_is_carried, convert
 from tosmith.passes.emulation import EMULATIONS
 from tosmith.passes.engine import Replacement, rewrite
 
+# Operators that look only at the order of their operands.
+_ORDERING = (
+    tosa.ARGMAX, tosa.CLAMP, tosa.GREATER, tosa.GREATER_EQUAL, tosa.MAXIMUM, tosa.MAX_POOL2D, tosa.MINIMUM,
+    tosa.REDUCE_MAX, tosa.REDUCE_MIN,
+)  # fmt: skip
 _IGNORING_SIGN = (
     tosa.BITWISE_AND, tosa.BITWISE_NOT, tosa.BITWISE_OR, tosa.BITWISE_XOR, tosa.CLZ, tosa.EQUAL,
     tosa.LOGICAL_LEFT_SHIFT, tosa.LOGICAL_RIGHT_SHIFT, tosa.MUL, tosa.SELECT,
@@ -39,51 +41,29 @@ def is_carried(node: Node) -> bool:
     return tuple(map(carrier, signature)) in op.types
 
 
-@rewrite(tosa.MAXIMUM, tosa.MINIMUM)
-def saturate_idle_bound(node: Node) -> Value | None:
-    """minimum(x, 2⁴⁰) → minimum(x, 2³¹ − 1), for a 64-bit x that is carried in 32 bits"""
-    for bound, x in (node.inputs, node.inputs[::-1]):
-        if bound.dtype in NARROWED and bound.data is not None:
-            unfit = bound.data[outside_carrier(bound.data, bound.dtype)]
-            if unfit.size and np.all((unfit > 0) == (node.op is tosa.MINIMUM)):
-                return node.remake(x, constant(saturated(bound.data, bound.dtype)))[0]
-    return None
-
-
-@rewrite(*COMPARISONS)
-def decide_distant_comparison(node: Node) -> Value | None:
-    """x ≥ 2⁴⁰ → false, for a 64-bit x that is carried in 32 bits"""
-    for k, bound in enumerate(node.inputs):
-        if bound.dtype not in NARROWED or bound.data is None:
-            continue
-        if (outside := outside_carrier(bound.data, bound.dtype)).any():
-            operands = list(node.inputs)
-            operands[k] = constant(saturated(bound.data, bound.dtype))
-            # Beside the saturated bound, the true one decides only the case that x equals it.
-            at_bound = [bound if side == k else operands[k] for side in (0, 1)]
-            tied = tosa.LOGICAL_AND(constant(outside), tosa.EQUAL(*operands))
-            return ops.where(tied, node.op(*at_bound), node.op(*operands))
-    return None
-
-
-@rewrite(tosa.ARITHMETIC_RIGHT_SHIFT, tosa.LOGICAL_RIGHT_SHIFT)
-def shorten_shift(node: Node) -> Value | None:
-    """x >> n → int32(x) >> min(n, 31), for a 64-bit x that is carried in 32 bits"""
+@rewrite(tosa.ARITHMETIC_RIGHT_SHIFT)
+def round_after_shifting(node: Node) -> Value | None:
+    """x >> n, rounded → (x >> n) + the last bit that went out, for an int64 x"""
     x, count = node.inputs
-    if x.dtype not in NARROWED or node.attrs.get("round"):
+    if x.dtype is not DType.INT64 or not node.attrs["round"]:
         return None
-    if x.data is not None and outside_carrier(x.data, x.dtype).any():
-        return None
-    operands = (convert(operand, DType.INT32) for operand in (x, ops.minimum(count, 31)))
-    return convert(node.remake(*operands)[0], x.dtype)
+    last = node.op(ops.binary(tosa.LOGICAL_LEFT_SHIFT, x, 1), count)
+    return node.op(x, count) + ops.binary(tosa.BITWISE_AND, last, 1)
 
 
-@rewrite(*ORDERING)
+@rewrite(tosa.CLZ)
+def count_zeros_of_low_word(node: Node) -> Value | None:
+    """clz(x) → clz(int32(x)), which is what TOSA's CLZ means for a 64-bit x"""
+    x = node.input
+    return convert(tosa.CLZ(convert(x, DType.INT32)), x.dtype) if x.dtype.bits == 64 else None
+
+
+@rewrite(*_ORDERING)
 def order_as_signed(node: Node) -> Value | None:
     """f(x) → f(x − 2ⁿ⁻¹) + 2ⁿ⁻¹ for an unsigned x, where flipping the top bit subtracts"""
     unsigned = node.input.dtype
     signed = SIGNED.get(unsigned)
-    if signed is None or not (signed is DType.INT32 or any(key[0] is signed for key in node.op.types)):
+    if signed is None or not (signed.bits >= 32 or any(key[0] is signed for key in node.op.types)):
         return None
     operands = (ops.binary(tosa.BITWISE_XOR, convert(x, signed), signed.lowest) for x in node.inputs)
     bounds = {p.name: node.attrs[p.name] + signed.lowest for p in node.op.params if p.kind is Kind.NUMBER}
@@ -140,6 +120,6 @@ def _narrowed(wider: Node, node: Node) -> list[Value]:
 
 
 TYPE_RULES = (
-    cast_in_steps, saturate_idle_bound, decide_distant_comparison, shorten_shift, order_as_signed,
-    invert_bool, widen_or_emulate,
+    cast_in_steps, round_after_shifting, count_zeros_of_low_word, order_as_signed, invert_bool,
+    widen_or_emulate,
 )  # fmt: skip

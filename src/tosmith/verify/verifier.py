@@ -250,7 +250,7 @@ def _is_quantized_form(converted: Model, source: Model) -> bool:
         return any(spec.quantization for spec in (*model.inputs.values(), *model.outputs.values()))
 
     def rescales(model: Model) -> bool:
-        return any(node.op in (tosa.RESCALE, tosa.TABLE) for node in model._legal.walk())
+        return any(node.op in (tosa.RESCALE, tosa.TABLE) for node in model._runnable.walk())
 
     return any(has(converted) and not has(source) for has in (has_scales, rescales))
 

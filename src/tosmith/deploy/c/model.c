@@ -68,6 +68,7 @@ $before
     void *const slots[] = {$slots};
     const char *failure = ${name}_engine_infer(memory + ENGINE, slots);
     if (failure) return FAIL("%s", failure);
+$faults
     session->turn = !session->turn;
 $after
     return 0;

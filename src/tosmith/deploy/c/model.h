@@ -34,7 +34,8 @@ typedef struct {
 /* `memory` may have any alignment, and is the session's until it is closed. The caller is one of `threads`. */
 int ${name}_open(${name}_session *session, void *memory, size_t bytes, int threads);
 
-/* One inference. An output must not overlap an input or another output. */
+/* One inference. An output must not overlap an input or another output. If it fails, as it does for an index
+ * out of range, the outputs mean nothing and the state is as it was. */
 int ${name}_run($parameters);
 
 /* Gives the model's state, such as an LSTM's, its initial value again. */

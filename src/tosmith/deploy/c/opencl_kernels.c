@@ -6,6 +6,7 @@ $driver
 $source
 
 #define NEEDS_FP16 $needs_fp16
+#define NEEDS_FP64 $needs_fp64
 
 /* Buffers on the device. `weights` is where the content lies, or -1. Both tables end with an empty row. */
 static const struct { size_t size; long long weights; } blocks[] = {
@@ -53,9 +54,11 @@ HELPER open_device(engine *e) {
     if (!chosen[strspn(chosen, "0123456789")]) e->device = find_device(&e->cl, strtoul(chosen, NULL, 10));
     if (!e->device) return FAIL("the OpenCL driver has no device %.20s; TOSMITH_OPENCL_DEVICE is a number from 0", chosen);
     e->cl.GetDeviceInfo(e->device, DEVICE_NAME, sizeof e->device_name - 1, e->device_name, NULL);
-    uint64_t halves = 0;
+    uint64_t halves = 0, doubles = 0;
     if (NEEDS_FP16 && (e->cl.GetDeviceInfo(e->device, DEVICE_HALF_FP_CONFIG, sizeof halves, &halves, NULL) || !halves))
         return FAIL("%s has no cl_khr_fp16; bundle the model again with --precision fp32", e->device_name);
+    if (NEEDS_FP64 && (e->cl.GetDeviceInfo(e->device, DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles, NULL) || !doubles))
+        return FAIL("the model computes in float64, and %s has no cl_khr_fp64; bundle it again with --engine cpu", e->device_name);
     int32_t status;
     e->context = e->cl.CreateContext(NULL, 1, &e->device, NULL, NULL, &status);
     if (!status) e->queue = e->cl.CreateCommandQueue(e->context, e->device, 0, &status);

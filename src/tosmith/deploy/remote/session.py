@@ -39,7 +39,7 @@ class RemoteSession(StreamingSession):
     def __init__(self, model: Model, stateless: Model, runner: RemoteRunner, hardware: str) -> None:
         self.inputs, self.outputs, self.hardware = model.inputs, model.outputs, hardware
         self._remote: RemoteRunner | None = runner
-        self._carriers = {name: x.type for name, x in model._legal.inputs.items()}
+        self._carriers = {name: x.type for name, x in model._runnable.inputs.items()}
         state_specs = list(stateless.inputs.values())[len(model.inputs) :]
         self._initial_state = [
             np.array(variable.initial, spec.dtype, order="C").reshape(spec.shape)

@@ -18,6 +18,7 @@ from tosmith.engines.cpu.streaming import emit_strips
 from tosmith.engines.cpu.target import Target
 from tosmith.engines.rendering.code import Code, comment, element_type, linear
 from tosmith.engines.rendering.expressions import cost
+from tosmith.engines.rendering.power import power
 from tosmith.engines.schedule import Schedule
 from tosmith.engines.schedule.memory import aligned
 from tosmith.engines.schedule.steps import Branch, Call, Fill, Kernel, Loop, Scatter, Step, Strips
@@ -76,6 +77,8 @@ def generate(
     }
     parts = ["\n".join(f"#define {name} {value}" for name, value in facts.items())]
     parts += map(header, ("vector", "integers", "functions", "winograd", "team"))
+    parts += [header("longs")] if schedule.has_64_bits else []
+    parts += [header("doubles"), power("double")] if schedule.float64_layer is not None else []
     parts += [header("python")] if interruptible else []
     parts += [f"#define CALLS {len(writer.calls) or 1}", header("clock")] if timed else []
     main = [

@@ -16,6 +16,7 @@ from tosmith.engines.cpu.target import Target
 from tosmith.engines.cpu.toolchain import load_library
 from tosmith.engines.forking import renew_after_fork
 from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.checks import passing
 from tosmith.engines.schedule.steps import endless_loop
 from tosmith.engines.settings import Settings
 from tosmith.errors import ExecutionError
@@ -34,6 +35,7 @@ class NativeRunner:
         plan = schedule(graph, target.machine, settings.conv, chooser)
         program = generate(plan, target, chooser, host)
         self.calls, self._loops, self._threads = program.calls, program.loops, settings.threads
+        self._checks = plan.checks
         self._results = [(type.shape, type.dtype.numpy) for type in plan.results]
         self._result_bytes = sum(type.nbytes for type in plan.results)
         self.arena_bytes, self.weight_bytes = program.memory_size(settings.threads), program.weights.size
@@ -66,7 +68,7 @@ class NativeRunner:
             status = self._run(self._session, slots)
         if status:
             raise ExecutionError(endless_loop(self._loops[status - 1]))
-        return results
+        return passing(self._checks, results) if self._checks else results
 
     def _start(self) -> None:
         self._session.value = self._library.tosmith_open(

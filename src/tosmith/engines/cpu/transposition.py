@@ -18,7 +18,7 @@ def crossing_axes(kernel: Kernel, lanes: int) -> tuple[Value, int] | None:
     if kernel.output.strides[-1] != 1 or 2 * kernel.shape[-1] < lanes:
         return None
     for value, view in kernel.loads.items():
-        if view.strides[-1] not in (0, 1) and 1 in view.strides and lanes_type(value.dtype) != "vl":
+        if view.strides[-1] not in (0, 1) and 1 in view.strides and value.dtype.bits <= 32:
             axis = view.strides.index(1)
             return (value, axis) if 2 * view.shape[axis] >= lanes else None
     return None

@@ -47,6 +47,7 @@ class Device:
     max_allocation_bytes: int = 128 << 20
     max_parameter_bytes: int = 1024
     has_fp16: bool = False
+    has_fp64: bool = False
     divides_exactly: bool = False  # whether it can round quotients and square roots correctly
 
     @property

@@ -73,6 +73,7 @@ def _described(handle: Any) -> Device:
             max_allocation_bytes=handle.max_mem_alloc_size,
             max_parameter_bytes=handle.max_parameter_size,
             has_fp16="cl_khr_fp16" in handle.extensions.split(),
+            has_fp64="cl_khr_fp64" in handle.extensions.split(),
             divides_exactly=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         )
 

@@ -28,10 +28,7 @@ def emit_fill(emission: Emission, step: Fill) -> None:
         function.line(f"rest /= {count};")
     function.line(f"place += (idx)rest * {function.number(axes[0][1])};")
     bits = int.from_bytes(step.value.tobytes(), "little", signed=True)
-    if view.dtype is DType.INT48:
-        value = f"{bits}L"
-    else:
-        value = f"{'as_float' if view.dtype is DType.FP32 else ''}({function.number(bits)})"
+    value = f"{'as_float' if view.dtype is DType.FP32 else ''}({function.number(bits)})"
     function.line(f"out[place] = ({element_type(view.dtype)}){value};")
 
 

@@ -16,7 +16,9 @@ from tosmith.engines.opencl.halving import with_halves
 from tosmith.engines.opencl.memory import Block, Memory, Place, end_to_end
 from tosmith.engines.opencl.work_groups import candidate_groups, rounded_up, static_group
 from tosmith.engines.rendering.code import comment, element_type
+from tosmith.engines.rendering.power import power
 from tosmith.engines.schedule import Schedule
+from tosmith.engines.schedule.checks import Check
 from tosmith.engines.schedule.steps import Branch, Call, Loop, Step, Strips, flattened
 from tosmith.engines.schedule.views import Buffer, View
 from tosmith.engines.settings import Settings
@@ -76,6 +78,8 @@ class Program:
     results: Sequence[Port]
     commands: Sequence[Command]
     calls: Sequence[Call]
+    checks: Sequence[Check]  # as a schedule's
+    needs_fp64: bool
 
     @property
     def arena_size(self) -> int:
@@ -100,9 +104,19 @@ def _launches(commands: Sequence[Command]) -> Iterator[Launch]:
             yield command
 
 
+def _file(name: str) -> str:
+    return files(__package__).joinpath("cl", f"{name}.cl").read_text()
+
+
 def prelude(device: Device, *names: str) -> str:
-    texts = (files(__package__).joinpath("cl", f"{name}.cl").read_text() for name in names)
-    return "\n\n".join([f"#define LANES {device.family.lanes}", *texts])
+    return "\n\n".join([f"#define LANES {device.family.lanes}", *map(_file, names)])
+
+
+def _prelude_for(schedule: Schedule, device: Device) -> str:
+    parts = [prelude(device, "vector", "arithmetic", *["longs"] * schedule.has_64_bits), power("float")]
+    if schedule.float64_layer is not None:
+        parts += [_file("doubles"), power("double")]
+    return "\n\n".join(parts)
 
 
 def build_options(device: Device) -> tuple[str, ...]:
@@ -110,6 +124,11 @@ def build_options(device: Device) -> tuple[str, ...]:
 
 
 def generate(schedule: Schedule, device: Device, settings: Settings, chooser: Chooser) -> Program:
+    if schedule.float64_layer is not None and not device.has_fp64:
+        raise ExecutionError(
+            f"{schedule.float64_layer} computes in float64, and {device.name} has no cl_khr_fp64; "
+            "use --engine cpu or another --device, or export the model in float32"
+        )
     if settings.precision == "fp16":
         schedule = with_halves(schedule, device)
     writer = _Writer(schedule, device, settings, chooser)
@@ -119,13 +138,15 @@ def generate(schedule: Schedule, device: Device, settings: Settings, chooser: Ch
         for k, type in enumerate([*schedule.arguments, *schedule.results])
     ]
     return Program(
-        "\n\n".join([prelude(device, "vector", "arithmetic"), *writer.kernels]),
+        "\n\n".join([_prelude_for(schedule, device), *writer.kernels]),
         build_options(device),
         writer.memory.blocks,
         ports[: len(schedule.arguments)],
         ports[len(schedule.arguments) :],
         commands,
         writer.calls,
+        schedule.checks,
+        schedule.float64_layer is not None,
     )
 
 

@@ -11,6 +11,7 @@ from tosmith.engines.opencl.building import build_program
 from tosmith.engines.opencl.driver import reporting
 from tosmith.engines.opencl.memory import Place
 from tosmith.engines.opencl.program import Command, If, Launch, Program
+from tosmith.engines.schedule.checks import passing
 from tosmith.engines.schedule.steps import endless_loop
 from tosmith.errors import ExecutionError
 from tosmith.ir import Array, Shape
@@ -24,6 +25,7 @@ class DeviceRunner:
         self.calls = program.calls
         self.arena_bytes, self.weight_bytes = program.arena_size, program.weights_size
         self._commands, self._arguments, self._results = program.commands, program.arguments, program.results
+        self._checks = program.checks
         self._lock = threading.Lock()
         built = build_program(context, program.source, program.options) if program.launches else None
         with reporting("prepare the model") as cl:
@@ -73,7 +75,7 @@ class DeviceRunner:
                     copy.wait()
             finally:
                 self._queue.finish()
-        return results
+        return passing(self._checks, results) if self._checks else results
 
     def _run(self, commands: Sequence[Command]) -> None:
         for command in commands:

@@ -11,6 +11,7 @@ Index = int | str  # a number, or a C expression that needs no brackets around i
 
 # exponent and mantissa bits
 NARROW_FLOATS = {DType.FP16: (5, 10), DType.BF16: (8, 7), DType.FP8E4M3: (4, 3), DType.FP8E5M2: (5, 2)}
+_C_FLOATS = {DType.FP32: "float", DType.FP64: "double"}
 _LONGEST_COMMENT = 200
 
 
@@ -64,23 +65,27 @@ def comment(text: str) -> str:
 
 def lanes_type(dtype: DType) -> str:
     """The vector type in which a dtype is computed."""
-    return "vf" if dtype.is_float else "vl" if dtype is DType.INT48 else "vi"
+    if dtype.bits > 32:
+        return "vd" if dtype.is_float else "vl"
+    return "vf" if dtype.is_float else "vi"
 
 
 def storage_name(dtype: DType) -> str:
     """The suffix of its loads and stores. Narrow floats move as the integers that hold their bits."""
-    return "f32" if dtype is DType.FP32 else f"i{8 * dtype.numpy.itemsize}"
+    return f"{'f' if dtype in _C_FLOATS else 'i'}{8 * dtype.numpy.itemsize}"
 
 
 def element_type(dtype: DType) -> str:
-    return "float" if dtype is DType.FP32 else f"int{8 * dtype.numpy.itemsize}_t"
+    return _C_FLOATS.get(dtype, f"int{8 * dtype.numpy.itemsize}_t")
 
 
 def splat(number: float, dtype: DType) -> str:
-    if not dtype.is_float:
+    if dtype is DType.INT64 and number == dtype.lowest:
+        text = f"{dtype.lowest + 1} - 1"  # C has no literal for it
+    elif not dtype.is_float:
         text = str(-int(number) if dtype is DType.BOOL else int(number))
     elif math.isfinite(number):
-        text = f"{float(number):#.9g}f"
+        text = repr(float(number)) if dtype is DType.FP64 else f"{float(number):#.9g}f"
     else:
         text = "F32_NAN" if math.isnan(number) else "-" * (number < 0) + "F32_INFINITY"
     return f"splat_{lanes_type(dtype)}({text})"

@@ -18,25 +18,22 @@ _TEMPLATES: dict[Op, str] = {
     tosa.ADD: "{0} + {1}",
     tosa.SUB: "{0} - {1}",
     tosa.MUL: "{0} * {1}",
-    tosa.INTDIV: "divide_vi({0}, {1})",
-    tosa.POW: "pow_vf({0}, {1})",
+    tosa.INTDIV: "divide_{v}({0}, {1})",
+    tosa.POW: "pow_{v}({0}, {1})",
     tosa.ABS: "abs_{v}({0})",
     tosa.RECIPROCAL: "1.0f / {0}",
-    tosa.RSQRT: "1.0f / sqrt_vf({0})",
+    tosa.RSQRT: "1.0f / sqrt_{v}({0})",
     **dict.fromkeys((tosa.BITWISE_AND, tosa.LOGICAL_AND), "{0} & {1}"),
     **dict.fromkeys((tosa.BITWISE_OR, tosa.LOGICAL_OR), "{0} | {1}"),
     **dict.fromkeys((tosa.BITWISE_XOR, tosa.LOGICAL_XOR), "{0} ^ {1}"),
     **dict.fromkeys((tosa.BITWISE_NOT, tosa.LOGICAL_NOT), "~{0}"),
     tosa.CLZ: "leading_zeros({0})",
-    tosa.LOGICAL_LEFT_SHIFT: "shift_left({0}, {1}, {bits})",
-    tosa.LOGICAL_RIGHT_SHIFT: "shift_right_logical({0}, {1}, {bits})",
+    tosa.LOGICAL_LEFT_SHIFT: "shift_left_{v}({0}, {1}, {bits})",
+    tosa.LOGICAL_RIGHT_SHIFT: "shift_right_logical_{v}({0}, {1}, {bits})",
     multiply_high: "multiply_high({0}, {1}, {add})",
-    tosa.EQUAL: "{0} == {1}",
-    tosa.GREATER: "{0} > {1}",
-    tosa.GREATER_EQUAL: "{0} >= {1}",
     tosa.SELECT: "select_{v}({0}, {1}, {2})",
     **{
-        op: f"{op.name.lower()}_vf({{0}})"
+        op: f"{op.name.lower()}_{{v}}({{0}})"
         for op in (
             tosa.CEIL,
             tosa.COS,
@@ -50,9 +47,11 @@ _TEMPLATES: dict[Op, str] = {
         )
     },
     ops.quotient: "{0} / {1}",
-    ops.square_root: "sqrt_vf({0})",
+    ops.square_root: "sqrt_{v}({0})",
+    ops.float_remainder: "remainder_{v}({0}, {1})",
     ops.parametric_relu: "select_vf({0} < 0.0f, {0} * {1}, {0})",
 }
+_RELATIONS = {tosa.EQUAL: "==", tosa.GREATER: ">", tosa.GREATER_EQUAL: ">="}
 # Rough instruction counts, where they are not about 1.
 _COSTS = {
     **dict.fromkeys((tosa.EXP, tosa.SIGMOID, tosa.LOG, tosa.INTDIV, tosa.CLZ, scale), 14),
@@ -73,8 +72,17 @@ def combine(op: Op, a: str, b: str, dtype: DType, nan_mode: str) -> str:
     if op not in (tosa.MAXIMUM, tosa.MINIMUM):
         return _TEMPLATES[op].format(a, b)
     if dtype.is_float:
-        return f"{op.name[:3].lower()}_{nan_mode.lower()}({a}, {b})"
-    return f"at_{'least' if op is tosa.MAXIMUM else 'most'}_vi({a}, {b})"
+        return f"{op.name[:3].lower()}_{nan_mode.lower()}_{lanes_type(dtype)}({a}, {b})"
+    return f"at_{'least' if op is tosa.MAXIMUM else 'most'}_{lanes_type(dtype)}({a}, {b})"
+
+
+def as_mask(comparison: str, dtype: DType) -> str:
+    """Comparing 64-bit lanes gives 64-bit lanes, and a bool has 32."""
+    return f"CONVERT({comparison}, vi)" if dtype.bits > 32 else comparison
+
+
+def _compare(node: Node, function: Body, a: str, b: str) -> str:
+    return as_mask(f"{a} {_RELATIONS[node.op]} {b}", node.input.dtype)
 
 
 def _extreme(node: Node, function: Body, a: str, b: str) -> str:
@@ -82,8 +90,8 @@ def _extreme(node: Node, function: Body, a: str, b: str) -> str:
 
 
 def _bounded(x: str, low: float, high: float, dtype: DType) -> str:
-    """Lanes are 32 bits wide whatever the dtype, so only bounds that no lane can pass are left out."""
-    widest = DType.FP32 if dtype.is_float else DType.INT32
+    """Lanes are wider than a narrow dtype, so only bounds that no lane can pass are left out."""
+    widest = dtype if dtype.bits == 64 else DType.FP32 if dtype.is_float else DType.INT32
     x = x if low == widest.lowest else f"at_least_{lanes_type(dtype)}({x}, {splat(low, dtype)})"
     return x if high == widest.highest else f"at_most_{lanes_type(dtype)}({x}, {splat(high, dtype)})"
 
@@ -91,7 +99,7 @@ def _bounded(x: str, low: float, high: float, dtype: DType) -> str:
 def _clamp(node: Node, function: Body, x: str) -> str:
     low, dtype = node.attrs["min_val"], node.output.dtype
     if dtype.is_float and node.attrs["nan_mode"] == "IGNORE":
-        x = f"max_ignore({x}, {splat(low, dtype)})"
+        x = f"max_ignore_{lanes_type(dtype)}({x}, {splat(low, dtype)})"
     return _bounded(x, low, node.attrs["max_val"], dtype)
 
 
@@ -114,6 +122,8 @@ def _shift_right(node: Node, function: Body, x: str, count: str) -> str:
     known, bits = node.inputs[1].data, node.output.dtype.bits
     if known is not None and not node.attrs["round"] and known.min() >= 0 and known.max() < bits:
         return f"{x} >> {count}"
+    if bits == 64:
+        return f"{x} >> ({count} & 63)"
     return f"shift_right_arithmetic({x}, {count}, {bits}, {node.attrs['round']:d})"
 
 
@@ -131,14 +141,18 @@ def _table(node: Node, function: Body, x: str) -> str:
 
 def _cast(node: Node, function: Body, x: str) -> str:
     source, dtype = node.input.dtype, node.output.dtype
+    lanes = lanes_type(dtype)
     if dtype is DType.BOOL:
-        return f"{x} != 0"
-    if source.is_float:
-        return x if dtype.is_float else f"round_to_int({x}, {dtype.bits})"
-    if source is DType.BOOL:
-        return f"{x} & 1"
-    if lanes_type(dtype) != "vi":
-        return f"CONVERT({x}, {lanes_type(dtype)})"
+        return as_mask(f"{x} != 0", source)
+    if source.is_float and dtype.is_integer:
+        if max(source.bits, dtype.bits) <= 32:
+            return f"round_to_int({x}, {dtype.bits})"
+        whole = _bounded(f"round_to_long_{lanes_type(source)}({x})", dtype.lowest, dtype.highest, DType.INT64)
+        return f"CONVERT({whole}, {lanes})"
+    x = f"{x} & 1" if source is DType.BOOL else x
+    x = x if lanes == lanes_type(source) else f"CONVERT({x}, {lanes})"
+    if lanes != "vi" or source is DType.BOOL or dtype.bits == 32:
+        return x
     clamp = node.input.made_by(tosa.CLAMP)
     fits = clamp and dtype.lowest <= clamp.attrs["min_val"] and clamp.attrs["max_val"] <= dtype.highest
     fits = fits or magnitude(node.input) <= dtype.highest
@@ -146,6 +160,7 @@ def _cast(node: Node, function: Body, x: str) -> str:
 
 
 _RENDERERS: dict[Op, Callable[..., str]] = {
+    **dict.fromkeys(_RELATIONS, _compare),
     tosa.MAXIMUM: _extreme,
     tosa.MINIMUM: _extreme,
     tosa.CLAMP: _clamp,

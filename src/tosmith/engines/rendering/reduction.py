@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from tosmith.engines.rendering.body import Body, Position
-from tosmith.engines.rendering.code import Index, lanes_type, splat
-from tosmith.engines.rendering.expressions import combine
+from tosmith.engines.rendering.code import NARROW_FLOATS, Index, lanes_type, splat
+from tosmith.engines.rendering.expressions import as_mask, combine
 from tosmith.engines.schedule.steps import Kernel, Reduction
 from tosmith.ir import DType, tosa
 
@@ -19,12 +19,12 @@ def runs_across_lanes(kernel: Kernel, anchor: Reduction, lanes: int) -> bool:
     """Whether to fill a vector with the taps of one result, rather than with one tap of several results."""
     x, rank = anchor.x, len(kernel.shape)
     dense_taps = len(x.shape) == rank + 1 and x.strides[-1] == 1
-    return dense_taps and anchor.op is not tosa.ARGMAX and x.shape[-1] >= min(lanes, 8)
+    return dense_taps and anchor.op is not tosa.ARGMAX and not anchor.weight and x.shape[-1] >= min(lanes, 8)
 
 
 def _accumulator_dtype(anchor: Reduction) -> DType:
     dtype = (anchor.bias or anchor.x).dtype
-    return DType.FP32 if dtype.is_float else dtype
+    return DType.FP32 if dtype in NARROW_FLOATS else dtype
 
 
 def neutral(anchor: Reduction) -> str:
@@ -112,7 +112,7 @@ def _arg_max(function: Body, anchor: Reduction, at: Position) -> str:
         if anchor.x.dtype.is_float:  # the first NaN wins for good, or under IGNORE never
             number = x if anchor.nan_mode == "IGNORE" else best
             wins = f"~({x} <= {best}) & ({number} == {number})"
-        wins = function.let("const vi", wins, "wins")
+        wins = function.let("const vi", as_mask(wins, anchor.x.dtype), "wins")
         function.line(f"{best} = select_{lanes}({wins}, {x}, {best});")
         function.line(f"{index} = select_vi({wins}, splat_vi((int32_t){tap}), {index});")
     return index

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tosmith import ops
 from tosmith.engines.schedule.primitives import lookup, product, sum_pool
-from tosmith.engines.schedule.simplification import WIDEST_DEPTHWISE
+from tosmith.engines.schedule.simplification import skips_padding
 from tosmith.engines.schedule.steps import (
     Anchor,
     Contraction,
@@ -14,7 +14,7 @@ from tosmith.engines.schedule.steps import (
     Reduction,
 )
 from tosmith.engines.schedule.views import View
-from tosmith.ir import Node, Op, Shape, tosa
+from tosmith.ir import DType, Node, Op, Shape, tosa
 
 # Gives a view whose last axis is dense, by a copy if need be.
 Densify = Callable[[View], View]
@@ -45,19 +45,28 @@ def _windows(x: View, node: Node, kernel: Shape, across_channels: bool) -> View:
     return x.with_axes([x.axes[0], *positions, x.axes[-1], *taps])
 
 
+def _contraction(x: View, weight: View, bias: View | None, method: str = "gemm") -> Anchor:
+    """float64 has no tuned kernels, and runs on plain loops."""
+    return (
+        Reduction(tosa.ADD, x, weight, bias)
+        if x.dtype is DType.FP64
+        else Contraction(x, weight, bias, method)
+    )
+
+
 def _convolution(node: Node, views: Sequence[View], densify: Densify) -> Anchor:
     x, weight, bias = views
     if not weight.is_constant:
         rank = len(weight.shape)
         weight = densify(weight.transpose([*range(1, rank), 0])).transpose([rank - 1, *range(rank - 1)])
     windows = _windows(x, node, weight.shape[1:-1], across_channels=True)
-    return Contraction(windows, weight.broadcast(windows.shape), bias.broadcast(node.output.shape), "direct")
+    return _contraction(windows, weight.broadcast(windows.shape), bias.broadcast(node.output.shape), "direct")
 
 
 def _matmul(node: Node, views: Sequence[View], densify: Densify) -> Anchor:
     a, b = views[0], views[1] if views[1].is_constant else densify(views[1])
     (batch, rows, inner), (b_batch, b_inner, columns) = a.axes, b.axes
-    return Contraction(
+    return _contraction(
         a.with_axes([batch, rows, (columns[0], 0), inner]),
         b.with_axes([b_batch, (rows[0], 0), columns, b_inner]),
         None,
@@ -66,7 +75,7 @@ def _matmul(node: Node, views: Sequence[View], densify: Densify) -> Anchor:
 
 def _depthwise(node: Node, views: Sequence[View], densify: Densify) -> Anchor:
     x, weight, bias = densify(views[0]), views[1].transpose([0, 1, 2]), views[2].broadcast(node.output.shape)
-    if weight.shape[1] <= WIDEST_DEPTHWISE:
+    if skips_padding(node):
         return Depthwise(
             x, weight, bias, *(node.attrs[key] for key in ("pad", "stride", "dilation", "input_zp"))
         )

@@ -10,9 +10,9 @@ Complex = tuple[Value, Value]
 _LONGEST_DIRECT = 64
 
 
-def _roots(rows: int, columns: int, length: int, sign: int) -> list[Value]:
+def _roots(rows: int, columns: int, length: int, sign: int, dtype: DType) -> list[Value]:
     angles: Array = 2 * np.pi * sign * (np.outer(np.arange(rows), np.arange(columns)) % length) / length
-    return [constant(np.round(part(angles), 15), DType.FP32) for part in (np.cos, np.sin)]
+    return [constant(np.round(part(angles), 15), dtype) for part in (np.cos, np.sin)]
 
 
 def _swapped(z: Complex) -> Complex:
@@ -30,13 +30,13 @@ def _transform(z: Complex, sign: int) -> Complex:
     if length == 1:
         return z
     if length <= _LONGEST_DIRECT:
-        cos, sin = _roots(length, length, length, sign)
+        cos, sin = _roots(length, length, length, sign, real.dtype)
         product = ops.matmul
         return product(real, cos) - product(imaginary, sin), product(real, sin) + product(imaginary, cos)
     inner = 1 << length.bit_length() // 2
     outer = length // inner
     a, b = _transform(_swapped(_reshaped(z, (-1, outer, inner))), sign)
-    cos, sin = _roots(inner, outer, length, sign)
+    cos, sin = _roots(inner, outer, length, sign, real.dtype)
     twiddled = a * cos - b * sin, a * sin + b * cos
     return _reshaped(_swapped(_transform(_swapped(twiddled), sign)), real.shape)
 

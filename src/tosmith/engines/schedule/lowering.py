@@ -11,38 +11,56 @@ import numpy as np
 
 from tosmith.engines.choosing import Chooser
 from tosmith.engines.schedule.anchors import ANCHORS
+from tosmith.engines.schedule.checks import Check, with_checks
 from tosmith.engines.schedule.convolutions import Convolutions
 from tosmith.engines.schedule.grouping import Group, group_nodes
 from tosmith.engines.schedule.layout import allocate_channels_first, feature_maps
 from tosmith.engines.schedule.machine import Machine
 from tosmith.engines.schedule.memory import Arena, plan_arena
 from tosmith.engines.schedule.simplification import simplify
-from tosmith.engines.schedule.steps import Branch, Fill, Kernel, Loop, Scatter, Step, copying
+from tosmith.engines.schedule.steps import Branch, Contraction, Fill, Kernel, Loop, Scatter, Step, copying
 from tosmith.engines.schedule.strips import join_in_strips
 from tosmith.engines.schedule.views import Buffer, View, allocate, constant_view
-from tosmith.ir import Graph, Node, Origin, TensorType, Value, tosa
+from tosmith.ir import DType, Graph, Node, Origin, TensorType, Value, tosa
 from tosmith.ir.operators.layout import pairs
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The caller's arrays fill the slots: the graph's arguments, then its results."""
+    """The caller's arrays fill the slots: the graph's arguments, then its results.
+
+    If there are `checks`, one more result has a number for each.
+    """
 
     arguments: list[TensorType]
     results: list[TensorType]
     steps: list[Step]
     arena: Arena
+    checks: Sequence[Check]
+    has_64_bits: bool
+    float64_layer: Origin | None  # the first
 
 
 def schedule(graph: Graph, machine: Machine, conv: str = "auto", chooser: Chooser | None = None) -> Schedule:
     chooser = chooser or Chooser()
+    graph, checks = with_checks(graph)
     graph = simplify(graph, machine.dot_types)
     arguments, results = [x.type for x in graph.arguments], [y.type for y in graph.results]
     slots = [Buffer(type, slot=k).whole for k, type in enumerate([*arguments, *results])]
     convolutions = Convolutions(conv, chooser, machine)
     steps = _lower(graph, slots[: len(arguments)], slots[len(arguments) :], convolutions)
     steps = join_in_strips(steps, machine.cache_bytes, chooser) if machine.cache_bytes else steps
-    return Schedule(arguments, results, steps, plan_arena(steps))
+    has_64_bits = any(dtype.bits > 32 for dtype in graph.dtypes)
+    return Schedule(arguments, results, steps, plan_arena(steps), checks, has_64_bits, _float64_layer(graph))
+
+
+def _float64_layer(graph: Graph) -> Origin | None:
+    if DType.FP64 not in graph.dtypes:
+        return None
+    users = (
+        node for node in graph.walk() if any(x.dtype is DType.FP64 for x in (*node.inputs, *node.outputs))
+    )
+    return next((node.origin for node in users), Origin())
 
 
 def _lower(
@@ -134,7 +152,7 @@ class _Lowering:
         self._views[result] = self._home(result)
         kernel = Kernel(self._views[result], result, origin, loads, anchors, nodes)
         convolution = next((node for node in group.nodes if node.op in (tosa.CONV2D, tosa.CONV3D)), None)
-        if convolution:
+        if convolution and isinstance(kernel.anchor, Contraction):
             operands = [self.view(x) for x in convolution.inputs]
             self.steps += self._convolutions.lower(kernel, convolution, operands)
         else:
@@ -185,8 +203,13 @@ class _Lowering:
         for axis, (before, after) in enumerate(pairs(node.attrs["padding"])):
             size = node.input.shape[axis]
             for start, count in ((0, before), (before + size, after)):
-                if count:
-                    self.steps.append(Fill(rest.narrow(axis, start, count), value, node.origin))
+                if not count:
+                    continue
+                border = rest.narrow(axis, start, count)
+                if value.itemsize > 4:  # a fill repeats four bytes
+                    self.copy(constant_view(value, border.dtype).broadcast(border.shape), border, node.origin)
+                else:
+                    self.steps.append(Fill(border, value, node.origin))
             rest = rest.narrow(axis, before, size)
 
     def _tile(self, node: Node, source: View, home: View) -> None:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from tosmith.engines.schedule.primitives import multiply_high, product, sum_pool
 from tosmith.ir import Node, Value, tosa
 
@@ -19,7 +17,7 @@ def _bound(value: Value, depth: int, known: dict[Value, int]) -> int:
     if value not in known:
         widest = 1 << value.dtype.bits - 1
         if value.data is not None:
-            known[value] = int(np.abs(value.data.astype(np.int64)).max())
+            known[value] = max(-int(value.data.min()), int(value.data.max()))
         elif value.node is None or not depth or value.dtype.bits == 8:
             known[value] = widest
         else:

@@ -53,7 +53,8 @@ def lookup(x: TensorType, *indices: TensorType, axes: Shape) -> TensorType:
 @_primitive()
 def sum_pool(x: TensorType, *, kernel: Shape, stride: Shape) -> TensorType:
     counts = window_counts(x.shape[1:3], kernel, (0,) * 4, stride, (1, 1))
-    return TensorType(DType.FP32 if x.dtype.is_float else DType.INT32, (x.shape[0], *counts, x.shape[3]))
+    dtype = x.dtype if x.dtype is DType.FP64 else DType.FP32 if x.dtype.is_float else DType.INT32
+    return TensorType(dtype, (x.shape[0], *counts, x.shape[3]))
 
 
 @_primitive(elementwise=True)

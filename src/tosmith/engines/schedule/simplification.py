@@ -18,11 +18,11 @@ from tosmith.ir.operators.pooling import window_sizes
 from tosmith.ir.operators.resize import samples
 from tosmith.ir.operators.rules import reciprocal_scale
 from tosmith.passes.engine import Rule, apply_rules, rewrite
+from tosmith.passes.exactness import with_exact_sums
 
 # Composites that every machine has a better way to compute than their TOSA bodies.
 NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu, ops.softmax_along, ops.normalized)
-# A depthwise kernel unrolls its columns; wider ones run as plain reductions.
-WIDEST_DEPTHWISE = 16
+WIDEST_DEPTHWISE = 16  # its kernel unrolls the columns
 _FEW_CHANNELS = 16
 _SHORTEST_ROW = 8
 
@@ -44,7 +44,7 @@ def _padded(x: Value, pad: Shape, fill: float) -> Value:
 @rewrite(*FORWARD_CONVOLUTIONS, tosa.MATMUL)
 def multiply_in_float32(node: Node) -> Value | None:
     """op(narrow floats) → cast(op(float32s))"""
-    if not node.input.dtype.is_float or node.input.dtype is DType.FP32:
+    if not node.input.dtype.is_float or node.input.dtype.bits >= 32:
         return None
     wide = {"dtype" if node.op is tosa.MATMUL else "acc_type": DType.FP32}
     (result,) = node.remake(*(converted(x, DType.FP32) for x in node.inputs), **wide)
@@ -64,15 +64,18 @@ def remove_depth_multiplier(node: Node) -> Value | None:
     return node.remake(repeated, ops.reshape(weight, (*kernel, -1, 1)), bias)[0]
 
 
-def _skips_padding(node: Node) -> bool:
-    return node.op is tosa.DEPTHWISE_CONV2D and node.inputs[1].shape[1] <= WIDEST_DEPTHWISE
+def skips_padding(node: Node) -> bool:
+    """Whether the node has a depthwise kernel. Other depthwise convolutions run as plain reductions."""
+    if node.op is not tosa.DEPTHWISE_CONV2D or node.input.dtype is DType.FP64:
+        return False
+    return node.inputs[1].shape[1] <= WIDEST_DEPTHWISE
 
 
 @rewrite(*FORWARD_CONVOLUTIONS)
 def pad_before_convolving(node: Node) -> Value | None:
     """conv(x, pad) → conv(pad(x, input_zp))"""
     pad = node.attrs["pad"]
-    if not any(pad) or _skips_padding(node):
+    if not any(pad) or skips_padding(node):
         return None
     return node.remake(
         _padded(node.input, pad, node.attrs["input_zp"]), *node.inputs[1:], pad=(0,) * len(pad)
@@ -83,7 +86,7 @@ def pad_before_convolving(node: Node) -> Value | None:
 def remove_convolution_zero_points(node: Node) -> Value | None:
     """conv(x − a, w − b) + bias → conv(x, w − b) + (bias − a Σ(w − b)), for constant weights"""
     x, weight, bias = node.inputs
-    input_zp = 0 if _skips_padding(node) else node.attrs["input_zp"]
+    input_zp = 0 if skips_padding(node) else node.attrs["input_zp"]
     if not input_zp and not node.attrs["weight_zp"]:
         return None
     weight = _centered(weight, node.attrs["weight_zp"])
@@ -210,7 +213,7 @@ def resize_as_lookups(node: Node) -> Value:
 
     if node.attrs["mode"] == "NEAREST_NEIGHBOR":
         return at(rows.nearest, columns.nearest)
-    wide = DType.FP32 if dtype.is_float else dtype
+    wide = DType.FP32 if dtype.is_float and dtype.bits < 32 else dtype
 
     def mix(near: Value, far: Value, fraction: Array, unit: int) -> Value:
         weights = [share / unit if dtype.is_float else share for share in (unit - fraction, fraction)]
@@ -231,4 +234,4 @@ def simplify(graph: Graph, dot_types: Collection[DType]) -> Graph:
         *(pool_each_axis, dissolve_unless_along_rows, rescale_in_steps, gather_as_lookup, resize_as_lookups),
     )
     bare = Graph(graph.inputs, graph.outputs, graph.variables)
-    return apply_rules(passes.legalize(bare, keep=NATIVE_COMPOSITES), rules)
+    return apply_rules(passes.for_engines(with_exact_sums(bare), keep=NATIVE_COMPOSITES), rules)

@@ -122,6 +122,6 @@ def build_measured(graph: Graph, settings: Settings) -> engines.Runner:
 
 
 def _random_arguments(graph: Graph) -> list[Array]:
-    legal, rng = passes.legalize(graph), np.random.default_rng(0)
+    legal, rng = passes.for_engines(graph), np.random.default_rng(0)
     inputs = [random_array(rng, x.dtype, x.shape, x.dtype is DType.INT16) for x in legal.inputs.values()]
     return [*inputs, *(np.array(variable.initial, order="C") for variable in legal.variables.values())]

@@ -8,6 +8,8 @@ from tosmith.formats.onnx.builder import Builder, working, writes
 from tosmith.formats.onnx.draft import Tensor
 from tosmith.ir import DType, Node, Shape, tosa
 from tosmith.ops.division import quotient, square_root
+from tosmith.ops.indexing import checked_index
+from tosmith.ops.remainders import float_remainder
 
 _SAME_MEANING = {
     tosa.ABS: "Abs", tosa.ADD: "Add", tosa.CEIL: "Ceil", tosa.COS: "Cos", tosa.EQUAL: "Equal",
@@ -38,6 +40,23 @@ def _same_meaning(b: Builder, node: Node) -> None:
     if node.op in (tosa.ADD, tosa.MUL) and inputs[0].data is not None:
         inputs.reverse()  # vendors' importers look for the data first
     b.give(node.output, b.add(_SAME_MEANING[node.op], *inputs), order)
+
+
+@writes(float_remainder)
+def _float_remainder(b: Builder, node: Node) -> None:
+    order, inputs = operands(b, node)
+    b.give(node.output, b.add("Mod", *inputs, fmod=1), order)
+
+
+@writes(checked_index)
+def _checked_index(b: Builder, node: Node) -> None:
+    """An index out of range becomes the place after the last, for the runtime to refuse."""
+    order, (x,) = operands(b, node)
+    zero, count = b.number(0, node.input), b.number(node.attrs["count"], node.input)
+    if node.attrs["negative"]:
+        x = b.add("Where", b.add("Less", x, zero), b.add("Add", x, count), x)
+    x = b.add("Where", b.add("Less", x, zero), count, x)
+    b.give(node.output, b.add("Where", b.add("Less", x, count), x, count), order, node.input.dtype)
 
 
 @writes(tosa.RSQRT)

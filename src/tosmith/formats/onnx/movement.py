@@ -129,7 +129,7 @@ def _concat(b: Builder, node: Node) -> None:
 
 
 def _flat_places(b: Builder, values: Value, indices: Value) -> Tensor:
-    """Indices into the rows of all batches together."""
+    """Indices into the rows of all batches together. One past its batch's rows is past them all."""
     batch, count, _ = values.shape
     places = b.read(indices, plain(2), DType.INT64)
     if batch == 1:
@@ -138,7 +138,10 @@ def _flat_places(b: Builder, values: Value, indices: Value) -> Tensor:
     starts = np.arange(batch)[:, None] * count
     if places.data is not None:
         return b.constant(places.data + starts)
-    result = b.add("Add", places, b.constant(starts))
+    is_inside = b.add("Less", places, b.constant([[count]]))
+    result = b.add(
+        "Where", is_inside, b.add("Add", places, b.constant(starts)), b.constant([[batch * count]])
+    )
     result.type = places.type
     return result
 

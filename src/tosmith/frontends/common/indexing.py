@@ -70,7 +70,7 @@ def sparse_to_dense(
     """`validate_indices` only asks for an error on unsorted indices, which a TOSA graph cannot raise."""
     dense = ops.broadcast_to(ops.reshape(default, ()), static_ints(shape, "the shape"))
     coordinates = indices if indices.rank == 2 else ops.reshape(indices, (indices.size, 1))
-    return ops.scatter_nd(dense, coordinates, ops.broadcast_to(values, coordinates.shape[:1]))
+    return ops.scatter_nd(dense, coordinates, ops.broadcast_to(values, coordinates.shape[:1]), negative=False)
 
 
 def segment_count(ids: Value) -> int:
@@ -88,8 +88,12 @@ def segments(x: Value, ids: Value, count: int, reduction: str) -> Value:
     limits = info(x.dtype.numpy)
     neutral = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
     start = ops.full((count + 1, *x.shape[ids.rank :]), neutral, x.dtype)
-    places = ops.unsqueeze(ops.maximum(ids, -1) + 1, [-1])
-    return ops.narrow(ops.scatter_nd(start, places, x, reduction), 0, 1, count)
+    fault = f"segment id {{}} is not below the number of segments, {count}"
+    spare = ops.less(ids, 0)
+    places = ops.where(spare, 0, ops.from_start(ops.where(spare, 0, ids), max(count, 1), False, fault) + 1)
+    return ops.narrow(
+        ops.scatter_nd(start, ops.unsqueeze(places, [-1]), x, reduction, negative=False), 0, 1, count
+    )
 
 
 def unique(x: Value, dtype: DType) -> list[Value]:

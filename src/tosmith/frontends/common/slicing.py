@@ -62,7 +62,7 @@ def block_starts(begin: Value, x: Value, sizes: Sequence[int]) -> list[Value]:
 def _moving_slice(x: Value, begin: Value, sizes: Sequence[int]) -> Value:
     for axis, (start, size) in enumerate(zip(block_starts(begin, x, sizes), sizes, strict=True)):
         if size < x.shape[axis]:
-            x = ops.gather(x, start + ops.cast(ops.positions(size), start.dtype), axis)
+            x = ops.gather(x, start + ops.cast(ops.positions(size), start.dtype), axis, negative=False)
     return x
 
 
@@ -89,7 +89,9 @@ def mirror_pad(x: Value, pads: Value, *, mode: str) -> Value:
 
 
 def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
-    return ops.gather(x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
+    return ops.gather(
+        x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims, negative=False
+    )
 
 
 def unpack(x: Value, axis: int, num: int) -> list[Value]:

@@ -5,7 +5,7 @@ import math
 from tosmith import ops
 from tosmith.errors import require
 from tosmith.frontends.onnx.registry import converts
-from tosmith.ir import DType, Value, tosa
+from tosmith.ir import Value, tosa
 
 
 @converts("Scatter", "ScatterElements")
@@ -44,6 +44,6 @@ def tensor_scatter(
     if places.data is not None:
         low, high = places.data.min(), places.data.max()
         require(low >= 0 and high < room, f"it writes from {low} to {high} in a cache of {room} steps")
-    places = ops.broadcast_to(ops.cast(places, DType.INT32), (batch, lanes // batch, count))
+    places = ops.broadcast_to(ops.from_start(places, room, negative=False), (batch, lanes // batch, count))
     rows, updates = ops.reshape(cache, (lanes, room, -1)), ops.reshape(update, (lanes, count, -1))
     return ops.reshape(tosa.SCATTER(rows, ops.reshape(places, (lanes, count)), updates), cache.shape)

@@ -19,7 +19,7 @@ converts("SparseToDense")(indexing.sparse_to_dense)
 
 @converts("Gather")
 def gather_rows(x: Value, indices: Value) -> Value:
-    return ops.gather(x, indices, 0)
+    return ops.gather(x, indices, 0, negative=False)
 
 
 @converts("GatherV2")
@@ -49,7 +49,7 @@ def _with_spare_row(x: Value, indices: Value) -> tuple[Value, Value]:
 def gather_nd(x: Value, indices: Value, *, bad_indices_policy: str = "") -> Value:
     if _skips_bad_indices(bad_indices_policy):
         x, indices = _with_spare_row(x, indices)
-    return ops.gather_nd(x, indices)
+    return ops.gather_nd(x, indices, negative=False)
 
 
 def _scatter(
@@ -58,7 +58,7 @@ def _scatter(
     if indices.rank == 1:  # TensorFlow takes a vector as that many indices on the first axis
         indices = ops.unsqueeze(indices, [1])
     if not _skips_bad_indices(bad_indices_policy):
-        return ops.scatter_nd(x, indices, updates, reduction)
+        return ops.scatter_nd(x, indices, updates, reduction, negative=False)
     rows = ops.scatter_nd(*_with_spare_row(x, indices), updates, reduction)
     return ops.reshape(ops.narrow(rows, 0, 0, rows.shape[0] - 1), x.shape)
 
@@ -87,6 +87,9 @@ def scatter_nd(indices: Value, updates: Value, shape: Value, *, bad_indices_poli
 def unravel_index(indices: Value, shape: Value) -> Value:
     dims = static_ints(shape, "the shape")
     require(min(dims, default=0) > 0, f"the dimensions must be positive, and are {dims}")
+    fault = f"index {{}} is outside a shape of {math.prod(dims)} elements"
+    if math.prod(dims) <= DType.INT32.highest:
+        indices = ops.cast(ops.from_start(indices, math.prod(dims), False, fault), indices.dtype)
     wholes = [ops.divide(indices, math.prod(dims[k + 1 :])) for k in range(len(dims))]
     return ops.stack([ops.remainder(x, dim, floored=False) for x, dim in zip(wholes, dims, strict=True)], 0)
 

@@ -41,7 +41,7 @@ def _gathered(items: TensorList, indices: Value) -> Value:
             require(0 <= place < items.length, f"it uses element {place} of a list of {items.length}")
         if places and items.rows is None and len(places) < items.length:  # the others may differ in shape
             return ops.stack([items.at(place) for place in places], 0)
-    return ops.gather(items.stacked(), indices, 0)
+    return ops.gather(items.stacked(), indices, 0, negative=False)
 
 
 def _joined(items: TensorList) -> list[Value]:

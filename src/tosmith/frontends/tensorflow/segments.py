@@ -30,8 +30,8 @@ def _sorted_extreme(reduction: str, x: Value, ids: Value) -> Value:
     """An empty segment gives 0. The others start from a row of their own, so infinities are kept."""
     count = segment_count(ids)
     places = ops.unsqueeze(ids, [1])
-    some_row = ops.scatter_nd(ops.full((count, *x.shape[1:]), 0, x.dtype), places, x)
-    return ops.scatter_nd(some_row, places, x, reduction)
+    some_row = ops.scatter_nd(ops.full((count, *x.shape[1:]), 0, x.dtype), places, x, negative=False)
+    return ops.scatter_nd(some_row, places, x, reduction, negative=False)
 
 
 def _average(kind: str, x: Value, ids: Value, count: Value | None = None) -> Value:
@@ -43,7 +43,7 @@ def _average(kind: str, x: Value, ids: Value, count: Value | None = None) -> Val
 
 
 def _of_picked_rows(kind: str, x: Value, rows: Value, ids: Value, count: Value | None = None) -> Value:
-    return _average(kind, ops.gather(x, rows, 0), ids, count)
+    return _average(kind, ops.gather(x, rows, 0, negative=False), ids, count)
 
 
 for _name, _reduction in _REDUCTIONS.items():

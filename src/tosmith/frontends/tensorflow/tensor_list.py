@@ -89,7 +89,7 @@ class TensorList:
     def get(self, index: Value) -> Any:
         if index.data is not None:
             return self.at(static_number(index, "the index"))
-        return ops.gather(self.stacked(), ops.reshape(index, ()), 0)
+        return ops.gather(self.stacked(), ops.reshape(index, ()), 0, negative=False)
 
     def put(self, items: Mapping[int, Any]) -> TensorList:
         longer = self.resized(max(self.length, max(items, default=-1) + 1)) if self.grows else self
@@ -119,7 +119,7 @@ class TensorList:
             return self.written(indices.data.tolist(), rows)
         require(not self.grows, "the length of the list depends on the data, and TOSA's shapes are static")
         whole = self.shaped(rows.shape[1:]).stacked()
-        return self.holding(ops.scatter_nd(whole, ops.unsqueeze(indices, [1]), rows))
+        return self.holding(ops.scatter_nd(whole, ops.unsqueeze(indices, [1]), rows, negative=False))
 
     def written(self, places: list[int], rows: Value) -> TensorList:
         """With each row at its place. The usual runs of places keep the tensor whole."""

@@ -50,7 +50,7 @@ def gather(
     resource: Value | Handle, indices: Value, *, dtype: Any, batch_dims: int = 0, context: Context
 ) -> Value:
     axis = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return ops.gather(read(resource, dtype=dtype, context=context), indices, axis, axis)
+    return ops.gather(read(resource, dtype=dtype, context=context), indices, axis, axis, negative=False)
 
 
 @converts("ResourceGatherNd")
@@ -58,7 +58,7 @@ def gather_nd(
     resource: Value | Handle, indices: Value, *, dtype: Any, context: Context, bad_indices_policy: str = ""
 ) -> Value:
     require(bad_indices_policy != "IGNORE", "it ignores indices that are out of range")
-    return ops.gather_nd(read(resource, dtype=dtype, context=context), indices)
+    return ops.gather_nd(read(resource, dtype=dtype, context=context), indices, negative=False)
 
 
 @converts("VariableShape")

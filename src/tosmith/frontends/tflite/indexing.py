@@ -12,20 +12,20 @@ from tosmith.ir import DType, Value, tosa
 
 @converts("GATHER_ND")
 def gather_nd(x: Value, indices: Value) -> Value:
-    return ops.gather_nd(x, indices)
+    return ops.gather_nd(x, indices, negative=False)
 
 
 @converts("SCATTER_ND")
 def scatter_nd(indices: Value, updates: Value, shape: Value) -> Value:
     """Updates of one place add up."""
     return ops.scatter_nd(
-        ops.full(static_ints(shape, "the shape"), 0, updates.dtype), indices, updates, "add"
+        ops.full(static_ints(shape, "the shape"), 0, updates.dtype), indices, updates, "add", negative=False
     )
 
 
 @converts("EMBEDDING_LOOKUP")
 def embedding_lookup(ids: Value, table: Value) -> Value:
-    return ops.gather(table, ids, 0)
+    return ops.gather(table, ids, 0, negative=False)
 
 
 @converts("HASHTABLE_LOOKUP")
@@ -84,10 +84,12 @@ def embedding_lookup_sparse(
     coordinates = ops.narrow(indices, 1, 0, len(dims))
 
     def total(x: Value) -> Value:
-        return ops.scatter_nd(ops.full((*dims, *x.shape[1:]), 0, x.dtype), coordinates, x, "add")
+        return ops.scatter_nd(
+            ops.full((*dims, *x.shape[1:]), 0, x.dtype), coordinates, x, "add", negative=False
+        )
 
     weights = ops.unsqueeze(floats(weights, "the list of weights", rank=1), range(1, table.rank))
-    sums = total(ops.gather(floats(table, "the table"), ids, 0) * weights)
+    sums = total(ops.gather(floats(table, "the table"), ids, 0, negative=False) * weights)
     if combiner == "SUM":
         return sums
     divisor = total(weights) if combiner == "MEAN" else ops.sqrt(total(weights * weights))

@@ -61,15 +61,18 @@ INLINE vf log_vf(vf x) {
     return select_vf((x > 0.0f) & (x < __builtin_inff()), result, special);
 }
 
-/* In double, because the error of y ln x grows with its size. */
+/* In double, and rounded once: a power that float32 holds, such as 2^16, comes out exact. */
 SHARED vf pow_vf(vf x, vf y) {
     vi power;
-    vd f = CONVERT(split_exponent(x, &power), vd), s = f / (2.0 + f), z = s * s;
-    vd series = (((((2.0 / 13 * z + 2.0 / 11) * z + 2.0 / 9) * z + 2.0 / 7) * z + 2.0 / 5) * z + 2.0 / 3) * z + 2.0;
-    vd exponent = (series * s + CONVERT(power, vd) * 0.6931471805599453) * CONVERT(y, vd);
-    vf high = CONVERT(exponent, vf), low = CONVERT(exponent - CONVERT(high, vd), vf), rough = exp_vf(high);
-    vf result = select_vf((rough > 0.0f) & (rough < __builtin_inff()), rough * low + rough, rough);
-    return select_vf((x > 0.0f) & (x < __builtin_inff()), result, exp_vf(y * log_vf(x)));
+    vd f = CONVERT(split_exponent(x, &power), vd), s = f / (2.0 + f), z = s * s, series = {0};
+    UNROLLED for (int k = 15; k > 0; k -= 2) series = series * z + 2.0 / k;
+    vd twos = (series * s * 1.4426950408889634 + CONVERT(power, vd)) * CONVERT(y, vd);
+    vd shifted = twos + 0x1.8p52; /* the nearest integer lands in the last bits */
+    vd r = (twos - (shifted - 0x1.8p52)) * 0.6931471805599453, p = 1.0 - (vd){0};
+    UNROLLED for (int k = 10; k > 0; k--) p = p * (r * (1.0 / k)) + 1.0;
+    vf result = CONVERT(p * (vd)(((vl)shifted + 1023) * ((int64_t)1 << 52)), vf);
+    vi is_usual = (x > 0.0f) & (x < __builtin_inff()) & (abs_vf(CONVERT(twos, vf)) < 200.0f);
+    return select_vf(is_usual, result, exp_vf(y * log_vf(x)));
 }
 
 /* The fraction of a turn in a large angle m * 2^e: only 64 bits of 1 / 2pi matter, from bit e on. */

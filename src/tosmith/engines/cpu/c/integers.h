@@ -2,8 +2,8 @@
 
 INLINE vi wrap(vi x, int bits) { return (vi)((vu)x << (32 - bits)) >> (32 - bits); }
 INLINE vi abs_vi(vi x) { return select_vi(x < 0, -x, x); }
-INLINE vi shift_left(vi x, vi count, int bits) { return wrap((vi)((vu)x << (vu)(count & (bits - 1))), bits); }
-INLINE vi shift_right_logical(vi x, vi count, int bits) {
+INLINE vi shift_left_vi(vi x, vi count, int bits) { return wrap((vi)((vu)x << (vu)(count & (bits - 1))), bits); }
+INLINE vi shift_right_logical_vi(vi x, vi count, int bits) {
     return wrap((vi)(((vu)x & (0xFFFFFFFFu >> (32 - bits))) >> (vu)(count & (bits - 1))), bits);
 }
 INLINE vi shift_right_arithmetic(vi x, vi count, int bits, int round) {

@@ -1,4 +1,4 @@
-/* Vectors of LANES elements, for Clang and GCC. Every type is computed in 32-bit lanes, except int48.
+/* Vectors of LANES elements, for Clang and GCC. Every type is computed in 32-bit lanes, except those of more bits.
  * A bool is 0 or -1 in a lane and 0 or 1 in memory. Build with -fwrapv and without -ffast-math. */
 
 #include <stddef.h>
@@ -192,10 +192,10 @@ INLINE vf at_most_vf(vf x, vf high) { return select_vf(high < x, high, x); }
 INLINE vi at_least_vi(vi x, vi low) { return select_vi(low > x, low, x); }
 INLINE vi at_most_vi(vi x, vi high) { return select_vi(high < x, high, x); }
 
-INLINE vf max_propagate(vf a, vf b) { return select_vf(b != b, b, at_least_vf(a, b)); }
-INLINE vf min_propagate(vf a, vf b) { return select_vf(b != b, b, at_most_vf(a, b)); }
-INLINE vf max_ignore(vf a, vf b) { return select_vf(a != a, b, at_least_vf(a, b)); }
-INLINE vf min_ignore(vf a, vf b) { return select_vf(a != a, b, at_most_vf(a, b)); }
+INLINE vf max_propagate_vf(vf a, vf b) { return select_vf(b != b, b, at_least_vf(a, b)); }
+INLINE vf min_propagate_vf(vf a, vf b) { return select_vf(b != b, b, at_most_vf(a, b)); }
+INLINE vf max_ignore_vf(vf a, vf b) { return select_vf(a != a, b, at_least_vf(a, b)); }
+INLINE vf min_ignore_vf(vf a, vf b) { return select_vf(a != a, b, at_most_vf(a, b)); }
 
 INLINE int32_t clamp_index(int32_t index, int32_t count) { return index < 0 ? 0 : index < count ? index : count - 1; }
 INLINE vi clamp_indices(vi index, int32_t count) { return at_most_vi(at_least_vi(index, splat_vi(0)), splat_vi(count - 1)); }

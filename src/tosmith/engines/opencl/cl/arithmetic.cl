@@ -7,12 +7,26 @@
 #define exp_vf exp
 #define floor_vf floor
 #define log_vf log
-#define pow_vf pow
 #define sin_vf sin
 #define sqrt_vf sqrt
 #define tanh_vf tanh
 
 INLINE vf sigmoid_vf(vf x) { return 1.0f / (1.0f + exp(-x)); }
+
+/* What the part on powers builds on */
+#define exponent_float ilogb
+#define lost_float(a, b, product) fma(a, b, -product)
+#define nearest_float rint
+#define rough_power_float pow
+#define scaled_float ldexp
+#define FOUR_PAIRS(f) f(a.s0, b.s0), f(a.s1, b.s1), f(a.s2, b.s2), f(a.s3, b.s3)
+#if LANES == 4
+#define EACH_PAIR(f) FOUR_PAIRS(f)
+#else
+#define EACH_PAIR(f) FOUR_PAIRS(f), f(a.s4, b.s4), f(a.s5, b.s5), f(a.s6, b.s6), f(a.s7, b.s7)
+#endif
+#define EACH_LANE_OF_TWO(name, type, function) \
+    INLINE type name(type a, type b) { return (type)(EACH_PAIR(function)); }
 
 /* Saturates, and NaN gives 0. */
 INLINE vi round_to_int(vf x, int bits) {
@@ -54,8 +68,8 @@ INLINE vi encode_float(vf x, int exponent, int mantissa) {
 
 INLINE vi wrap(vi x, int bits) { return x << (32 - bits) >> (32 - bits); }
 INLINE vi abs_vi(vi x) { return x < 0 ? -x : x; }
-INLINE vi shift_left(vi x, vi count, int bits) { return wrap(x << (count & (bits - 1)), bits); }
-INLINE vi shift_right_logical(vi x, vi count, int bits) {
+INLINE vi shift_left_vi(vi x, vi count, int bits) { return wrap(x << (count & (bits - 1)), bits); }
+INLINE vi shift_right_logical_vi(vi x, vi count, int bits) {
     return wrap(as_vi((as_vu(x) & (0xFFFFFFFFu >> (32 - bits))) >> as_vu(count & (bits - 1))), bits);
 }
 INLINE vi shift_right_arithmetic(vi x, vi count, int bits, int rounds) {

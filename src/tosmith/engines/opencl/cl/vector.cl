@@ -1,7 +1,8 @@
-/* Vectors of LANES elements. Every type is computed in 32-bit lanes, except int48.
+/* Vectors of LANES elements. Every type is computed in 32-bit lanes, except those of more bits.
  * A bool is 0 or -1 in a lane and 0 or 1 in memory. */
 
 #define INLINE static inline __attribute__((always_inline))
+#define SHARED static
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define PASTE(a, b) a##b
@@ -109,10 +110,10 @@ INLINE vf at_most_vf(vf x, vf high) { return high < x ? high : x; }
 INLINE vi at_least_vi(vi x, vi low) { return low > x ? low : x; }
 INLINE vi at_most_vi(vi x, vi high) { return high < x ? high : x; }
 
-INLINE vf max_propagate(vf a, vf b) { return b != b ? b : at_least_vf(a, b); }
-INLINE vf min_propagate(vf a, vf b) { return b != b ? b : at_most_vf(a, b); }
-INLINE vf max_ignore(vf a, vf b) { return a != a ? b : at_least_vf(a, b); }
-INLINE vf min_ignore(vf a, vf b) { return a != a ? b : at_most_vf(a, b); }
+INLINE vf max_propagate_vf(vf a, vf b) { return b != b ? b : at_least_vf(a, b); }
+INLINE vf min_propagate_vf(vf a, vf b) { return b != b ? b : at_most_vf(a, b); }
+INLINE vf max_ignore_vf(vf a, vf b) { return a != a ? b : at_least_vf(a, b); }
+INLINE vf min_ignore_vf(vf a, vf b) { return a != a ? b : at_most_vf(a, b); }
 
 INLINE int clamp_index(int index, int count) { return least(most(index, 0), count - 1); }
 /* Oclgrind misreads bounds that are scalars. */
@@ -120,10 +121,9 @@ INLINE vi clamp_indices(vi index, int count) { return clamp(index, (vi)(0), (vi)
 
 /* Lane k takes lane k ^ distance, so that log2(LANES) of these reduce a vector. */
 #if LANES == 4
-INLINE vi exchange_vi(vi x, int distance) { return distance == 1 ? x.s1032 : x.s2301; }
+#define EXCHANGED(x, distance) (distance == 1 ? x.s1032 : x.s2301)
 #else
-INLINE vi exchange_vi(vi x, int distance) {
-    return distance == 1 ? x.s10325476 : distance == 2 ? x.s23016745 : x.s45670123;
-}
+#define EXCHANGED(x, distance) (distance == 1 ? x.s10325476 : distance == 2 ? x.s23016745 : x.s45670123)
 #endif
-INLINE vf exchange_vf(vf x, int distance) { return as_vf(exchange_vi(as_vi(x), distance)); }
+INLINE vi exchange_vi(vi x, int distance) { return EXCHANGED(x, distance); }
+INLINE vf exchange_vf(vf x, int distance) { return EXCHANGED(x, distance); }

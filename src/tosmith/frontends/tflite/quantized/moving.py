@@ -94,7 +94,7 @@ def embedding_lookup(layer: Layer) -> Value | list[Value]:
         return _moved(layer, layer.needed(0), signed(layer.needed(1)))
     ids, table = layer.needed(0), symmetric_weights(layer, 1)
     if table.scales.size > 1 and table.axis:
-        return ops.cast(ops.gather(real(table), ids, 0), dtype)
+        return ops.cast(ops.gather(real(table), ids, 0, negative=False), dtype)
     scales = constant(table.along_axis(table.value.rank)[0])
-    scales = ops.gather(scales, ids, 0) if scales.size > 1 else scales
-    return ops.cast(ops.cast(ops.gather(table.value, ids, 0), DType.FP32) * scales, dtype)
+    scales = ops.gather(scales, ids, 0, negative=False) if scales.size > 1 else scales
+    return ops.cast(ops.cast(ops.gather(table.value, ids, 0, negative=False), DType.FP32) * scales, dtype)
