@@ -10,6 +10,7 @@ from tosmith.engines.cpu.target import TARGETS, host_targets
 from tosmith.engines.cpu.toolchain import compile_c
 from tosmith.engines.rendering.code import element_type
 from tosmith.engines.schedule import schedule
+from tosmith.engines.schedule.checks import passing
 
 # Reads the weights and the arguments from standard input, and writes the results to standard output.
 _MAIN = """
@@ -107,10 +108,11 @@ def _run(case, target, threads, support, build, is_apart=False, chooser=None):
     )
     assert done.returncode == 0, done.stderr.decode()[:4000]
     ends = np.cumsum([type.nbytes for type in plan.results])
-    return [
+    results = [
         np.frombuffer(done.stdout[end - type.nbytes : end], type.dtype.numpy).reshape(type.shape)
         for type, end in zip(plan.results, ends, strict=True)
     ]
+    return passing(plan.checks, results) if plan.checks else results
 
 
 def run_with_address_sanitizer(case, folder, target=None, chooser=None):
