@@ -1,6 +1,7 @@
 """The files around a run: arrays, pictures, textures, labels, truth lists, sweeps and bundles."""
 
 import io
+import json
 import re
 import shutil
 import sqlite3
@@ -21,6 +22,7 @@ import tosmith
 from tosmith import InputError, data, images, sweep
 from tosmith.deploy.folders import written_whole
 from tosmith.evaluate import PictureOptions, evaluate, export, open_dataset
+from tosmith.files import sealed
 from tosmith.images.formats import pixel_format
 from tosmith.images.transcoding import convert_file
 from tosmith.sweep.database import writing
@@ -306,6 +308,12 @@ def manifest_files(folder):
     return [Path(shutil.copy(FIXTURES / "bundle_v2/bundle.json", folder))]
 
 
+def mutate_manifest(data, rng):
+    """Sealed again, since any other change is refused as an edit."""
+    own = json.loads(data)["files"][0]["sha256"].encode()
+    return sealed(mutate_json(data.replace(own, b"0" * 64), rng))
+
+
 def replace_bundle(path):
     bundle = scratch(path) / "bundle"
     bundle.mkdir(exist_ok=True)
@@ -333,5 +341,5 @@ PARSERS = {
     ),
     "sweep": Parser(sweep_files, use_sweep, mutate_text, 80),
     "database": Parser(database_files, use_database, mutate_database, 80),
-    "manifest": Parser(manifest_files, replace_bundle, mutate_json, 60),
+    "manifest": Parser(manifest_files, replace_bundle, mutate_manifest, 60),
 }

@@ -24,6 +24,7 @@ class Samples:
 
     read: Callable[[], Iterator[dict[str, Array]]]
     count: int
+    files: list[Path]
     notes: list[str]
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
@@ -112,7 +113,7 @@ def _from_folder(folder: Path, specs: Mapping[str, TensorSpec], options: images.
         notes.append(
             f"files that are not named as pictures are left out: {len(others):,}, such as '{others[0]}'"
         )
-    return Samples(lambda: (sample(path, []) for path in paths), len(paths), notes)
+    return Samples(lambda: (sample(path, []) for path in paths), len(paths), paths, notes)
 
 
 def _from_archive(path: Path, model: Model) -> Samples:
@@ -125,7 +126,7 @@ def _from_archive(path: Path, model: Model) -> Samples:
     if len(set(counts.values())) != 1:
         listed = ", ".join(f"{count:,} for {name!r}" for name, count in counts.items())
         raise InputError(f"'{path}' must hold as many samples for each input, and has {listed or 'none'}")
-    return Samples(partial(unstacked, arrays, model.inputs), max(counts.values()), [])
+    return Samples(partial(unstacked, arrays, model.inputs), max(counts.values()), [path], [])
 
 
 def _count(name: str, stacked: npy.StoredArray, spec: TensorSpec, path: Path) -> int:
