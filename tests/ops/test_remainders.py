@@ -34,11 +34,12 @@ def test_either_operand_may_be_a_constant(rng, number):
 @pytest.mark.parametrize("floored", [False, True])
 @pytest.mark.parametrize("dtype", [np.int8, np.int32])
 def test_integer_remainders_reach_the_extremes(dtype, floored):
-    b = np.array([np.iinfo(dtype).min, -7, -1, 0, 1, 3, np.iinfo(dtype).max], dtype)
+    b = np.array([np.iinfo(dtype).min, -7, -1, 1, 3, np.iinfo(dtype).max], dtype)
+    a = np.append(b, dtype(0))[:, None]
     with np.errstate(all="ignore"):
-        want = (np.mod if floored else np.fmod)(b[:, None], b)
+        want = (np.mod if floored else np.fmod)(a, b)
     np.testing.assert_array_equal(
-        computed(lambda a, b: ops.remainder(a, b, floored), b[:, None], b), want, strict=True
+        computed(lambda a, b: ops.remainder(a, b, floored), a, b), want, strict=True
     )
 
 

@@ -1,11 +1,12 @@
-"""Refusals that many lowerings share."""
+"""Refusals that many lowerings share, and faults of the data that make a run fail."""
 
 from collections.abc import Collection
 
-from tosmith.errors import require
-from tosmith.ir import Value, check_count
+from tosmith.errors import ConversionError, ExecutionError, require
+from tosmith.ir import Array, Value, check_count, composite
+from tosmith.ir.arithmetic import aligned
 
-__all__ = ["check_choice", "check_float", "check_parts"]
+__all__ = ["check_choice", "check_float", "check_parts", "checked", "failing_where"]
 
 _MOST_PARTS = 20_000
 
@@ -21,3 +22,24 @@ def check_float(x: Value) -> None:
 def check_parts(count: int, parts: str, most: int = _MOST_PARTS) -> None:
     """Call this before making nodes in a number that a file only declares."""
     check_count(f"each of its {count:,} {parts} takes nodes of its own", count, most)
+
+
+def _unless_failing(x: Array, fails: Array, *, fault: str) -> Array:
+    if fails.any():
+        raise ExecutionError(fault)
+    return x
+
+
+@composite(_unless_failing, elementwise=True)
+def checked(x: Value, fails: Value, *, fault: str) -> Value:
+    """`x` itself. An engine fails with `fault` if any of `fails` is true, and a file has no trace of it."""
+    return x
+
+
+def failing_where(fails: Value, fault: str, x: Value) -> Value:
+    """`x`, for layers that must not go on where `fails` is true. That must broadcast to `x`."""
+    if fails.data is None:
+        return checked(*aligned(x, fails), fault=fault) if x.size else x
+    if fails.data.any():
+        raise ConversionError(fault)
+    return x

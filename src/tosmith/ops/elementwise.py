@@ -7,9 +7,9 @@ from tosmith.ir.arithmetic import add, aligned, multiply, negate, subtract
 from tosmith.ops.checks import check_float
 
 __all__ = [
-    "absolute", "add", "as_real", "binary", "cast", "clamp", "equal", "greater", "greater_equal", "is_nan",
-    "less", "less_equal", "maximum", "minimum", "multiply", "negate", "not_equal", "relu", "subtract",
-    "truncate", "where", "wide_float", "widened",
+    "absolute", "add", "as_exact_real", "as_real", "binary", "cast", "clamp", "equal", "greater",
+    "greater_equal", "is_nan", "less", "less_equal", "maximum", "minimum", "multiply", "negate", "not_equal",
+    "relu", "subtract", "truncate", "where", "wide_float", "widened",
 ]  # fmt: skip
 
 
@@ -100,5 +100,10 @@ def wide_float(x: Value) -> Value:
 
 
 def as_real(x: Value) -> Value:
-    """Any number as float32, or as the float64 that it is."""
-    return x if x.dtype is DType.FP64 else cast(x, DType.FP32)
+    """Any number as float32, or as float64 if it has 64 bits."""
+    return cast(x, DType.FP64 if x.dtype.bits == 64 else DType.FP32)
+
+
+def as_exact_real(x: Value) -> Value:
+    """`as_real`, except that the 32-bit integers, which float32 would round, become float64."""
+    return cast(x, DType.FP64) if x.dtype.is_integer and x.dtype.bits == 32 else as_real(x)

@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms along one axis, of any length. They are computed in float32."""
+"""Discrete Fourier transforms along one axis, of any length. They are computed in float32 at least."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tosmith.errors import require
 from tosmith.ir import DType, Level, Value, constant, reserve, tosa
-from tosmith.ops.elementwise import cast
+from tosmith.ops.elementwise import as_real, cast
 from tosmith.ops.linalg import matmul
 from tosmith.ops.shaping import full, move_axis, narrow, normalize_axis, reshape
 
@@ -39,7 +39,7 @@ def _along(real: Value, imaginary: Value | None, axis: int, inverse: bool, one_s
     bins = length // 2 + 1 if one_sided else length
 
     def lanes(x: Value) -> Value:
-        return move_axis(cast(x, DType.FP32), axis, -1)
+        return move_axis(as_real(x), axis, -1)
 
     def restored(x: Value) -> Value:
         return cast(move_axis(x * (1 / length) if inverse else x, -1, axis), real.dtype)
@@ -67,7 +67,7 @@ def _transform(real: Value, imaginary: Value | None, inverse: bool, bins: int) -
         length <= LARGEST_PRIME_FACTOR,
         f"the prime factors of the length must be at most {LARGEST_PRIME_FACTOR}, and one is {length}",
     )
-    cos, sin = _roots(length, bins, length, inverse)
+    cos, sin = _roots(length, bins, length, inverse, real.dtype)
     if imaginary is None:
         return matmul(real, cos), matmul(real, sin)
     return matmul(real, cos) - matmul(imaginary, sin), matmul(real, sin) + matmul(imaginary, cos)
@@ -82,16 +82,16 @@ def _in_two_steps(real: Value, imaginary: Value | None, inverse: bool, rows: int
         return move_axis(reshape(x, (math.prod(shape[:-1]), rows, columns)), 1, 2)
 
     a, b = _transform(by_column(real), imaginary and by_column(imaginary), inverse, rows)
-    cos, sin = _roots(columns, rows, shape[-1], inverse)
+    cos, sin = _roots(columns, rows, shape[-1], inverse, real.dtype)
     a, b = _transform(
         move_axis(a * cos - b * sin, 1, 2), move_axis(a * sin + b * cos, 1, 2), inverse, columns
     )
     return reshape(move_axis(a, 1, 2), shape), reshape(move_axis(b, 1, 2), shape)
 
 
-def _roots(rows: int, columns: int, length: int, inverse: bool) -> Complex:
+def _roots(rows: int, columns: int, length: int, inverse: bool, dtype: DType) -> Complex:
     """exp(∓2πi × row × column / length)"""
     reserve(f"the factors of a transform of length {length}", 8 * rows * columns)
     turns = np.outer(np.arange(rows), np.arange(columns)) % length
     angles = turns * ((2 if inverse else -2) * math.pi / length)
-    return constant(np.cos(angles), DType.FP32), constant(np.sin(angles), DType.FP32)
+    return constant(np.cos(angles), dtype), constant(np.sin(angles), dtype)

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Concatenate, ParamSpec
 
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Operand, Value, tosa
+from tosmith.ir import DType, Operand, Value, tosa
 from tosmith.ops.division import divide, quotient, sqrt
 from tosmith.ops.elementwise import (
     absolute,
@@ -26,13 +26,13 @@ from tosmith.ops.elementwise import (
 from tosmith.ops.shaping import aligned, broadcast_shapes, broadcast_to, full
 
 __all__ = [
-    "celu", "elu", "expm1", "has_minus", "in_float32", "log1p", "mish", "power", "round_half_even", "selu",
-    "sign", "softplus", "softsign",
+    "celu", "elu", "expm1", "has_minus", "in_float32", "log1p", "mish", "polynomial", "power",
+    "round_half_even", "selu", "sign", "softplus", "softsign",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
 
-# Below this, exp(x) − 1 and log(1 + x) cancel, and a short series is exact to float32.
+# Below this, exp(x) − 1 and log(1 + x) cancel, and a short series takes over.
 _NEAR_ZERO = 0.125
 # Each squaring doubles the rounding error, so larger float exponents go to POW.
 _LARGEST_MULTIPLIED_EXPONENT = 16
@@ -51,17 +51,26 @@ def in_float32(
     return widened
 
 
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """By Horner's rule. The constant term comes first."""
+    total = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        total = (total + coefficient) * x
+    return total + coefficients[0]
+
+
 @in_float32
 def expm1(x: Value) -> Value:
-    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    terms = 10 if x.dtype is DType.FP64 else 5
+    series = x * polynomial(x, [1 / math.factorial(k + 1) for k in range(terms)])
     return where(less(absolute(x), _NEAR_ZERO), series, tosa.EXP(x) - 1)
 
 
 @in_float32
 def log1p(x: Value) -> Value:
     ratio = x * tosa.RECIPROCAL(x + 2)  # log(1 + x) = 2 artanh(ratio)
-    square = ratio * ratio
-    series = ratio * (2 + square * (2 / 3 + square * (2 / 5)))
+    terms = 7 if x.dtype is DType.FP64 else 3
+    series = ratio * polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(terms)])
     return where(less(absolute(x), _NEAR_ZERO), series, tosa.LOG(x + 1))
 
 

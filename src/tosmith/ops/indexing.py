@@ -20,8 +20,8 @@ from tosmith.ops.shaping import (
 )
 
 __all__ = [
-    "checked_index", "from_start", "gather", "gather_elements", "gather_nd", "index_fault", "one_hot",
-    "positions", "reverse_sequence",
+    "checked_index", "checked_lengths", "from_start", "gather", "gather_elements", "gather_nd",
+    "index_fault", "one_hot", "positions", "reverse_sequence",
 ]  # fmt: skip
 
 
@@ -121,9 +121,7 @@ def reverse_sequence(x: Value, lengths: Value, seq_axis: int, batch_axis: int) -
         lengths.dtype.is_integer and lengths.shape == (batch,),
         f"the lengths must be {batch} integers, and are {lengths.type}",
     )
-    lengths = from_start(
-        lengths, count + 1, False, f"the lengths must be from 0 to {count}, and include {{}}"
-    )
+    lengths = checked_lengths(lengths, count)
     steps = positions(count)
     mirrored = reshape(lengths, (batch, 1)) - (steps + 1)
     places = where(less(mirrored, 0), steps, mirrored)
@@ -161,6 +159,11 @@ def from_start(indices: Value, count: int, negative: bool = True, fault: str = "
                 raise ConversionError(fault.format(extreme))
     signed = cast(indices, DType.INT64 if indices.dtype.highest > DType.INT32.highest else DType.INT32)
     return checked_index(signed, count=count, negative=negative, fault=fault)
+
+
+def checked_lengths(lengths: Value, most: int) -> Value:
+    """The same numbers as int32."""
+    return from_start(lengths, most + 1, False, f"the lengths must be from 0 to {most}, and include {{}}")
 
 
 def flat_places(coordinates: Value, dims: Sequence[int], negative: bool) -> Value:

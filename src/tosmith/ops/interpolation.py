@@ -18,6 +18,7 @@ from tosmith.ops.convolution import conv
 from tosmith.ops.elementwise import (
     absolute,
     add,
+    as_exact_real,
     as_real,
     binary,
     cast,
@@ -60,7 +61,7 @@ def sample(x: Value, coordinates: Sequence[Value], mode: str = "linear", edges: 
     if mode == "nearest":
         ((_, y),) = neighbours(x, coordinates, modes, edges)
         return y
-    terms = (weight * y for weight, y in neighbours(as_real(x), coordinates, modes, edges))
+    terms = (weight * y for weight, y in neighbours(as_exact_real(x), coordinates, modes, edges))
     return cast(functools.reduce(add, terms), x.dtype)
 
 

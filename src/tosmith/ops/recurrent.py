@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 from tosmith.errors import require
-from tosmith.ir import DType, Shape, Value, tosa
-from tosmith.ops.elementwise import cast, clamp, less, where
-from tosmith.ops.indexing import positions
+from tosmith.ir import Shape, Value, tosa
+from tosmith.ops.elementwise import clamp, less, where
+from tosmith.ops.indexing import checked_lengths, positions
 from tosmith.ops.linalg import matmul
 from tosmith.ops.normalization import normalize
 from tosmith.ops.scanning import scan
@@ -88,12 +86,9 @@ def _over_time(
     sequences = [projected]
     if lengths is not None:
         require(lengths.shape == (batch,), f"there are {batch} sequences, and the lengths are {lengths.type}")
-        require(
-            lengths.data is None or np.all((lengths.data >= 0) & (lengths.data <= time)),
-            f"the lengths must be from 0 to {time}, and are {lengths.data}",
-        )
+        lengths = checked_lengths(lengths, time)
         times = reshape(positions(time), (time, 1, 1))
-        running = less(times, reshape(cast(lengths, DType.INT32), (batch, 1)))
+        running = less(times, reshape(lengths, (batch, 1)))
         if running.data is None or not running.data.all():
             sequences.append(running)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from tosmith.errors import require
 from tosmith.ir import DType, Op, Value, tosa
 from tosmith.ops.division import divide
-from tosmith.ops.elementwise import cast, widened
+from tosmith.ops.elementwise import cast, greater, less, widened
+from tosmith.ops.magnitudes import magnitude
 from tosmith.ops.shaping import full, normalize_axes, normalize_axis, reshape, reverse, squeeze, unsqueeze
 
 __all__ = ["arg_max", "arg_min", "reduce", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum"]
@@ -46,8 +47,27 @@ def reduce_mean(x: Value, axes: Iterable[int] | None, keepdims: bool = False) ->
     count, wide = math.prod(x.shape[axis] for axis in chosen), widened(x)
     if x.dtype.is_integer and x.dtype.bits < 64:  # the sum must not wrap
         wide = cast(x, DType.INT32 if count << x.dtype.bits <= DType.INT32.highest else DType.INT64)
-    mean = divide(reduce_sum(wide, chosen, keepdims=True), count)
+    if x.dtype.is_integer and x.dtype.bits == 64 and count * magnitude(x) >= 2.0**63:
+        mean = _mean_of_longs(x, chosen, count)
+    else:
+        mean = divide(reduce_sum(wide, chosen, keepdims=True), count)
     return cast(mean if keepdims else squeeze(mean, chosen), x.dtype)
+
+
+def _mean_of_longs(x: Value, axes: list[int], count: int) -> Value:
+    """No wider type could hold the sum, so each element's quotient and remainder are added up apart."""
+    shares = divide(x, count)
+    rest = reduce_sum(x - shares * count, axes, keepdims=True)
+    carry = divide(rest, count)
+    mean, rest = reduce_sum(shares, axes, keepdims=True) + carry, rest - carry * count
+    if x.dtype.is_unsigned:
+        return mean
+    # What is left, if its sign is the other one, takes the mean a step towards 0.
+    down, up = (
+        tosa.LOGICAL_AND(greater(mean, 0), less(rest, 0)),
+        tosa.LOGICAL_AND(less(mean, 0), greater(rest, 0)),
+    )
+    return mean + cast(up, x.dtype) - cast(down, x.dtype)
 
 
 def arg_max(x: Value, axis: int, keepdims: bool = False, last: bool = False) -> Value:

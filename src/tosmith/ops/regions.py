@@ -1,7 +1,7 @@
 """Pooling boxes of [N, H, W, C] into [boxes, height, width, C].
 
 Boxes are rows of x1, y1, x2, y2, and may reach any distance beyond their picture. `pictures` holds their
-batch indices. One that is out of range is refused if it is a constant, and otherwise gives NaN.
+batch indices. One that is out of range is an error, and gives NaN in a file.
 """
 
 import functools
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tosmith.errors import require
-from tosmith.ir import Array, Level, Value, constant, reserve, tosa
+from tosmith.ir import Array, DType, Level, Value, constant, reserve, tosa
 from tosmith.ops.division import divide
 from tosmith.ops.elementwise import (
     absolute,
@@ -31,7 +31,7 @@ from tosmith.ops.elementwise import (
     relu,
     where,
 )
-from tosmith.ops.indexing import positions
+from tosmith.ops.indexing import from_start, positions
 from tosmith.ops.interpolation import all_of, neighbours, sample
 from tosmith.ops.linalg import matmul
 from tosmith.ops.reduction import reduce, reduce_max, reduce_mean, reduce_sum
@@ -73,7 +73,7 @@ def roi_align(
     require(samples >= 0, f"the sampling ratio must not be negative, and is {samples}")
     if not (boxes.size and x.shape[-1]):
         return full((boxes.shape[0], *bins, x.shape[-1]), 0, x.dtype)
-    real = as_real(x)
+    real, pictures = as_real(x), _batch_indices(pictures, x)
     left, top, right, bottom = _sides(cast(boxes, real.dtype) * scale - (0.5 if half_pixel else 0))
     rows, columns = (
         _samples(start, end - start if half_pixel else maximum(end - start, 1), size, count, samples)
@@ -104,13 +104,16 @@ def _sides(boxes: Value) -> list[Value]:
     return unstack(reshape(boxes, (-1, 4, 1, 1)), 1)
 
 
+def _batch_indices(pictures: Value, x: Value) -> Value:
+    indices = cast(pictures, DType.INT32) if pictures.dtype.is_float else pictures
+    fault = f"a box's batch index is outside the batch of {x.shape[0]}: it is {{}}"
+    return from_start(indices, x.shape[0], False, fault)
+
+
 def _where_known(y: Value, pictures: Value, batch: int) -> Value:
     index = reshape(cast(pictures, y.dtype), (-1, 1, 1, 1))
     known = all_of(greater_equal(index, 0), less(index, batch))
-    if known.data is None:
-        return where(known, y, math.nan)
-    require(known.data.all(), f"a box's batch index is outside the batch of {batch}")
-    return y
+    return where(known, y, math.nan) if known.data is None else y
 
 
 def _samples(start: Value, length: Value, size: int, bins: int, samples: int) -> _Samples:
@@ -184,8 +187,8 @@ def _shares(samples: _Samples, size: int) -> Value:
 
 
 def finite_floor(x: Value) -> Value:
-    """NaN and −∞ become the lowest float32, as in a C loop that starts from it and keeps what is greater."""
-    lowest = np.finfo(np.float32).min
+    """NaN and −∞ become the lowest float, as in a C loop that starts from it and keeps what is greater."""
+    lowest = np.finfo(np.float64 if x.dtype is DType.FP64 else np.float32).min
     return where(greater(x, lowest), x, lowest)
 
 
@@ -194,6 +197,7 @@ def roi_max_pool(x: Value, boxes: Value, pictures: Value, *, bins: Sequence[int]
     _check(x, boxes, pictures, bins)
     if not (boxes.size and x.shape[-1]):
         return full((boxes.shape[0], *bins, x.shape[-1]), 0, x.dtype)
+    pictures = _batch_indices(pictures, x)
     left, top, right, bottom = _sides(_round_half_away(as_real(boxes) * scale))
     table, rows, has_rows = _runs(finite_floor(x), 1, top, bottom, np.arange(bins[0])[:, None])
     table, columns, has_columns = _runs(table, 2, left, right, np.arange(bins[1]))

@@ -35,14 +35,13 @@ _SQUARINGS = 4
 def remainder(a: Operand, b: Operand, floored: bool) -> Value:
     """The exact remainder, with the sign of `b` if `floored` and else with that of `a`.
 
-    A divisor of 0 leaves 0 of an integer, as in NumPy, and NaN of a float.
+    A divisor of 0 is an error of the run for integers, and leaves NaN of a float.
     """
     a, b = _operands(a, b)
     dtype = a.dtype
     if not dtype.is_float:
         # Dividing the lowest integer by −1 would overflow.
-        is_trivial = equal(b, 0) if dtype.is_unsigned else tosa.LOGICAL_OR(equal(b, 0), equal(b, -1))
-        rest = _integer_remainder(a, where(is_trivial, 1, b))
+        rest = _integer_remainder(a, b if dtype.is_unsigned else where(equal(b, -1), 1, b))
         return rest + where(_opposed(rest, b), b, 0) if floored and not dtype.is_unsigned else rest
     if a.data is not None and b.data is not None:
         with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from tosmith.errors import require
 from tosmith.ir import Array, DType, Level, Value, constant, reserve, tosa
 from tosmith.ops.checks import check_choice
-from tosmith.ops.elementwise import cast, clamp, where
+from tosmith.ops.elementwise import as_exact_real, cast, clamp, where
 from tosmith.ops.indexing import gather
 from tosmith.ops.reduction import reduce_sum
 from tosmith.ops.sampling import COORDINATES, ROUNDINGS, Grid, Sampling
@@ -132,19 +132,23 @@ def _interpolate(
     x: Value, samplings: Mapping[int, Sampling], cubic_a: float | None, antialias: bool, exclude_outside: bool
 ) -> Value:
     require(x.dtype is not DType.BOOL, "booleans cannot be interpolated")
+    real = as_exact_real(x)
     grids = {
         axis: grid
         for axis, sampling in samplings.items()
-        if cubic_a is None and not (antialias and sampling.scale < 1) and (grid := sampling.linear_grid())
+        if cubic_a is None
+        and not (antialias and sampling.scale < 1)
+        and (grid := sampling.linear_grid(precise=real.dtype is DType.FP64))
     }
     filtered = [axis for axis in samplings if axis not in grids]
     native = x.dtype.is_float and x.dtype in _RESIZABLE and (x.dtype.bits >= 32 or not filtered)
-    y = x if native else cast(x, DType.FP32)
+    y = x if native else real
     for axis in sorted(filtered, key=lambda axis: samplings[axis].scale):  # shrinking first saves work
         y = resample(y, axis, *samplings[axis].taps(cubic_a, antialias, exclude_outside))
     y = _on_grids(y, grids, "BILINEAR")
     if x.dtype.is_integer:  # TOSA's own CAST rounds; a cubic filter overshoots
-        y = tosa.CAST(clamp(y, x.dtype.lowest, x.dtype.highest), dtype=DType.INT32)
+        y = clamp(y, x.dtype.lowest, x.dtype.highest)
+        y = tosa.CAST(y, dtype=x.dtype if x.dtype.bits >= 32 else DType.INT32)
     return cast(y, x.dtype)
 
 

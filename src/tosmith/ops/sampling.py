@@ -29,6 +29,7 @@ _TIE_SLACK = 1e-6
 _LARGEST_NUMERATOR = 2048
 # A scale that was stored as a float32 places samples no better than this share of the axis.
 _SCALE_PRECISION = 2.0**-22
+_FLOAT64_PRECISION = 2.0**-50
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ class Sampling:
         totals = weights.sum(1, keepdims=True)
         return clamped, weights / np.where(totals == 0, 1, totals)
 
-    def linear_grid(self) -> Grid | None:
+    def linear_grid(self, precise: bool = False) -> Grid | None:
+        """A `precise` one also keeps the rounding error of the scale, which float64 would show."""
         wanted, step = self.positions(), self._step()
         start = Fraction(wanted[0]).limit_denominator(_LARGEST_NUMERATOR)
         unit = math.lcm(step.denominator, start.denominator)
@@ -124,7 +126,8 @@ class Sampling:
         if (at := self._read_by(grid)) is None:
             return None
         error = at.low + (at.high - at.low) * at.fraction / at.unit - np.clip(wanted, 0, self.size - 1)
-        return grid if np.abs(error).max() <= self.size * _SCALE_PRECISION else None
+        share = _FLOAT64_PRECISION if precise else _SCALE_PRECISION
+        return grid if np.abs(error).max() <= self.size * share else None
 
     def nearest_grid(self, rounding: str) -> Grid | None:
         """RESIZE rounds halves up; a shifted offset turns that into any other rounding."""

@@ -1,30 +1,29 @@
-"""The circular and hyperbolic functions that TOSA lacks, each to a few steps of float32."""
+"""The circular and hyperbolic functions that TOSA lacks, each to a few steps of its type."""
 
 import math
 from collections.abc import Sequence
 
-from tosmith.ir import Operand, Value, tosa
+from tosmith.ir import DType, Operand, Value, tosa
 from tosmith.ops.division import divide, quotient, sqrt
 from tosmith.ops.elementwise import absolute, cast, equal, greater, less, maximum, minimum, where
-from tosmith.ops.functions import has_minus, in_float32, log1p
+from tosmith.ops.functions import has_minus, in_float32, log1p, polynomial
 from tosmith.ops.shaping import aligned
 
 __all__ = ["acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cosh", "sinh", "tan"]
 
 # Taylor series, by their odd powers.
-_TAN = (1, 1 / 3, 2 / 15, 17 / 315)
-_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(9))
-_SINH = tuple(1 / math.factorial(2 * k + 1) for k in range(6))
-# Above this, x² ± 1 rounds to x².
-_HUGE = 8192.0
+_TAN = (1, 1 / 3, 2 / 15, 17 / 315, 62 / 2835, 1382 / 155925, 21844 / 6081075, 929569 / 638512875)
+_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(20))
+_SINH = tuple(1 / math.factorial(2 * k + 1) for k in range(9))
 
 
-def _odd_series(x: Value, coefficients: Sequence[float]) -> Value:
-    square = x * x
-    total = square * coefficients[-1]
-    for coefficient in reversed(coefficients[1:-1]):
-        total = (total + coefficient) * square
-    return (total + coefficients[0]) * x
+def _odd_series(x: Value, coefficients: Sequence[float], float32_terms: int) -> Value:
+    return polynomial(x * x, coefficients if x.dtype is DType.FP64 else coefficients[:float32_terms]) * x
+
+
+def _is_huge(x: Value) -> Value:
+    """Whether x² ± 1 rounds to x²."""
+    return greater(x, 2.0**27 if x.dtype is DType.FP64 else 2.0**13)
 
 
 def _with_sign_of(x: Value, size: Value) -> Value:
@@ -34,13 +33,13 @@ def _with_sign_of(x: Value, size: Value) -> Value:
 @in_float32
 def tan(x: Value) -> Value:
     """TOSA bounds only the absolute error of SIN, which is too loose near 0."""
-    return where(less(absolute(x), 0.125), _odd_series(x, _TAN), divide(tosa.SIN(x), tosa.COS(x)))
+    return where(less(absolute(x), 0.125), _odd_series(x, _TAN, 4), divide(tosa.SIN(x), tosa.COS(x)))
 
 
 def _angle(slope: Value, is_steep: Value) -> Value:
     """The arctangent of a slope from 0 to 1, or of its reciprocal where `is_steep`."""
     is_far = greater(slope, math.tan(math.pi / 8))
-    series = _odd_series(where(is_far, (slope - 1) * tosa.RECIPROCAL(slope + 1), slope), _ATAN)
+    series = _odd_series(where(is_far, (slope - 1) * tosa.RECIPROCAL(slope + 1), slope), _ATAN, 9)
     angle = where(is_far, series + math.pi / 4, series)
     return where(is_steep, math.pi / 2 - angle, angle)
 
@@ -86,7 +85,7 @@ def _half_exp(x: Value) -> Value:
 
 @in_float32
 def sinh(x: Value) -> Value:
-    return where(less(absolute(x), 1), _odd_series(x, _SINH), _half_exp(x) - _half_exp(-x))
+    return where(less(absolute(x), 1), _odd_series(x, _SINH, 6), _half_exp(x) - _half_exp(-x))
 
 
 @in_float32
@@ -98,13 +97,13 @@ def cosh(x: Value) -> Value:
 def asinh(x: Value) -> Value:
     size, square = absolute(x), x * x
     moderate = log1p(size + square * tosa.RECIPROCAL(sqrt(square + 1) + 1))
-    return _with_sign_of(x, where(greater(size, _HUGE), tosa.LOG(size) + math.log(2), moderate))
+    return _with_sign_of(x, where(_is_huge(size), tosa.LOG(size) + math.log(2), moderate))
 
 
 @in_float32
 def acosh(x: Value) -> Value:
     moderate = log1p(x - 1 + sqrt((x - 1) * (x + 1)))
-    return where(less(x, 1), math.nan, where(greater(x, _HUGE), tosa.LOG(x) + math.log(2), moderate))
+    return where(less(x, 1), math.nan, where(_is_huge(x), tosa.LOG(x) + math.log(2), moderate))
 
 
 @in_float32

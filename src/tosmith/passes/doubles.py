@@ -1,6 +1,7 @@
 """float64 becomes float32 in a file. A constant that would be lost is refused, unless it only bounds."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -55,6 +56,24 @@ def decide_distant_comparison(node: Node) -> Value | None:
     return None
 
 
+@rewrite(tosa.SELECT, where=lambda op: op.moves_data)
+def narrow_extreme_fill(node: Node) -> Value | None:
+    """A fill of the largest or lowest float64, as a mask or an empty maximum has → that of float32"""
+
+    def narrowed(x: Value) -> Value:
+        if x.dtype is not DType.FP64 or x.data is None:
+            return x
+        is_extreme = np.abs(x.data) == sys.float_info.max
+        return (
+            constant(np.where(is_extreme, np.copysign(_LARGEST, x.data), x.data)) if is_extreme.any() else x
+        )
+
+    operands = tuple(map(narrowed, node.inputs))
+    return None if operands == node.inputs else node.remake(*operands)[0]
+
+
 def in_float32(graph: Graph) -> Graph:
-    graph = apply_rules(graph, [drop_idle_bound, open_idle_clamp, decide_distant_comparison])
+    graph = apply_rules(
+        graph, [drop_idle_bound, open_idle_clamp, decide_distant_comparison, narrow_extreme_fill]
+    )
     return carry(graph, {DType.FP64: DType.FP32})

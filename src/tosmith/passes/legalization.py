@@ -20,13 +20,14 @@ _INTEGER_NOTE = (
 _FLOAT_NOTE = "TOSA has no float64, so the file computes it as float32, with 7 digits for 16"
 # Their bodies are exact only in float32, and every engine has them for float64.
 _FLOAT64_COMPOSITES = (ops.quotient, ops.square_root, ops.float_remainder)
+_FOR_ANY_FLOAT = (ops.checked, ops.float_bits, ops.float_from_bits)
 _TIDYING = (drop_idle_move, merge_reshapes)
 
 
 def for_engines(graph: Graph, keep: Collection[Op] = ()) -> Graph:
     """The same function in TOSA's own operators and ranks, with int64 and float64 beside TOSA's types.
 
-    A composite in `keep` stays whole where it has no floats but float32, and its ranks are legal.
+    A composite in `keep` stays whole where engines have it for its floats, and its ranks are legal.
     """
     graph = _lowered(graph, keep)
     return apply_rules(narrow_where_safe(graph), _TIDYING) if DType.INT64 in graph.dtypes else graph
@@ -73,6 +74,8 @@ def _has_64_bits(graph: Graph) -> bool:
 
 def _lowered(graph: Graph, keep: Collection[Op] = ()) -> Graph:
     def stays(node: Node) -> bool:
+        if node.op in _FOR_ANY_FLOAT:
+            return node.op in keep
         floats = {x.dtype for x in node.inputs if x.dtype.is_float}
         if floats == {DType.FP64}:
             return node.op in _FLOAT64_COMPOSITES

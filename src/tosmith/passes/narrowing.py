@@ -117,7 +117,7 @@ class _Narrowing:
     def _is_narrow(self, node: Node) -> bool:
         """Whether the operator gives the same result on the low 32 bits of its operands."""
         op = node.op
-        if not self._fits(node.output):
+        if not self._fits(node.output) or op is ops.float_from_bits:
             return False
         if op.moves_data or op in _MODULAR or (op is ops.checked_index and self._uses_words):
             return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tosmith import ops
 from tosmith.ir import Graph, tosa
 from tosmith.ir.limits import Allowance, allowance_in_force
 from tosmith.passes.dilation import restore_dilations
@@ -12,7 +13,7 @@ from tosmith.passes.integer import fold_all_but_weights, has_quantization, to_in
 from tosmith.passes.integer.weights import move_stored_weights
 from tosmith.passes.recognition import RECOGNITION
 from tosmith.passes.reshapes import SINKING_RESHAPES
-from tosmith.passes.simplification import SIMPLIFICATIONS
+from tosmith.passes.simplification import SIMPLIFICATIONS, drop_check_of_floats
 from tosmith.passes.transposes import REMOVING_TRANSPOSES, SINKING_TRANSPOSES
 
 
@@ -20,9 +21,16 @@ def optimize(graph: Graph) -> Graph:
     """The same function with less work. Only rounding and the sign of a zero may change."""
     with (allowance_in_force() or _earned_by(graph)).in_force():
         if has_quantization(graph):
+            graph = without_checks_of_floats(graph)
             # Regions are whole once the transposes and reshapes have left them.
             graph = to_integer(_optimized(fold_all_but_weights(graph)))
         return _optimized(graph)
+
+
+def without_checks_of_floats(graph: Graph) -> Graph:
+    """A check would keep its tensor a float between two integer layers."""
+    is_checked = any(node.op is ops.checked for node in graph.walk())
+    return apply_rules(graph, [drop_check_of_floats]) if is_checked else graph
 
 
 def _earned_by(graph: Graph) -> Allowance:

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from tosmith.ir import Node, Value, tosa
+from tosmith.ir import DType, Node, Value, tosa
 from tosmith.passes.simplification import scalar
 
-# A few of float32's last bits, by which exporters' constants differ.
-_TOLERANCE = 5e-7
+# A few of float32's last bits, by which exporters' constants differ, and a few of float64's.
+_TOLERANCE, _FLOAT64_TOLERANCE = 5e-7, 1e-15
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ _NOTHING_YET = Match()
 
 
 def is_about(x: Value, number: float) -> bool:
-    found = scalar(x)
-    return found is not None and math.isclose(found, x.dtype.numpy.type(number).item(), rel_tol=_TOLERANCE)
+    found, tolerance = scalar(x), _FLOAT64_TOLERANCE if x.dtype is DType.FP64 else _TOLERANCE
+    return found is not None and math.isclose(found, x.dtype.numpy.type(number).item(), rel_tol=tolerance)
 
 
 def matches(pattern: Pattern, value: Value, so_far: Match = _NOTHING_YET) -> Iterator[Match]:

@@ -104,6 +104,8 @@ class Ranges:
         op, attrs = node.op, node.attrs
         if op is ops.checked_index:
             return Range(0, max(attrs["count"] - 1, 0))
+        if op is ops.checked:
+            return self[node.input]
         if op is tosa.ARGMAX:
             return Range(0, node.input.shape[attrs["axis"]] - 1)
         if op is tosa.CAST:

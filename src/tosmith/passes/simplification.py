@@ -135,6 +135,12 @@ def drop_cast_round_trip(node: Node) -> Value | None:
     return inner.input if lossless and DType.INT4 not in (narrow, wide) else None
 
 
+@rewrite(ops.checked)
+def drop_check_of_floats(node: Node) -> Value | None:
+    """checked(x) → x, for a float that is about to become an integer"""
+    return node.input if node.input.dtype.is_float else None
+
+
 SIMPLIFICATIONS = (
     drop_idle_move, drop_idle_transpose, drop_neutral_operand, merge_reshapes, merge_transposes, merge_slices,
     slice_before_pad, merge_pads, bound_as_clamp, merge_clamps, drop_cast_round_trip,

@@ -14,6 +14,7 @@ from tosmith.files import one_work
 from tosmith.ir import DType, tosa
 from tosmith.ir.annotations import annotated, annotations_of
 from tosmith.model import Model
+from tosmith.passes.optimization import without_checks_of_floats
 from tosmith.quantize import masks, noise
 from tosmith.quantize.building import build
 from tosmith.quantize.calibration import (
@@ -63,7 +64,7 @@ def quantize(
     _check_choice("io", io, ["integer", "float"])
     _check_is_float(model)
     _check_samples(samples)
-    graph = in_float32(model._graph)
+    graph = in_float32(without_checks_of_floats(model._graph))
     inputs = {
         name: replace(spec, dtype=np.dtype(np.float32)) if DType.of(spec.dtype).is_float else spec
         for name, spec in model.inputs.items()

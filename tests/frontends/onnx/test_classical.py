@@ -50,7 +50,6 @@ def test_matches_onnxruntime(op, inputs, attrs):
     [
         ("LinearClassifier", {**LINEAR, "classlabels_strings": ["a", "b"]}, "strings"),
         ("LinearRegressor", {**LINEAR, "targets": 2, "post_transform": "PROBIT"}, "post_transform must be"),
-        ("OneHotEncoder", {"cats_int64s": [1], "zeros": 0}, "cannot fail"),
         ("ZipMap", {"classlabels_int64s": [1, 2, 3]}, "TOSA has only tensors"),
     ],
 )

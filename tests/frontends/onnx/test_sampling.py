@@ -89,8 +89,10 @@ def test_roi_align_keeps_infinities_in_the_bins_that_hold_them(rng, sampling_rat
     assert_matches_onnxruntime(*single("RoiAlign", x, boxes, np.arange(2), **attrs))
 
 
-def test_a_box_of_no_picture_gives_nan(rng):
-    y = run_tosmith(*single("RoiAlign", normal(rng, 2, 1, 4, 4), BOXES[:3], np.array([-1, 1, 2])))["y0"]
+def test_in_a_file_a_box_of_no_picture_gives_nan(rng, tmp_path):
+    source, feeds = single("RoiAlign", normal(rng, 2, 1, 4, 4), BOXES[:3], np.array([-1, 1, 2]))
+    tosmith.load(source).save(tmp_path / "net.tosa")
+    y = run_tosmith(tmp_path / "net.tosa", feeds)["y0"]
     assert np.isnan(y).ravel().tolist() == [True, False, True]
 
 

@@ -46,6 +46,7 @@ _TEMPLATES: dict[Op, str] = {
             tosa.TANH,
         )
     },
+    **dict.fromkeys((ops.float_bits, ops.float_from_bits), "as_{v}({0})"),
     ops.quotient: "{0} / {1}",
     ops.square_root: "sqrt_{v}({0})",
     ops.float_remainder: "remainder_{v}({0}, {1})",

@@ -13,7 +13,7 @@ from tosmith.ir import Array, DType, Graph, Node, Origin, Value, coming_from, pl
 from tosmith.passes.ranges import Ranges
 
 _I64 = DType.INT64
-_CHECKED = (ops.checked_index, tosa.GATHER, tosa.SCATTER, tosa.INTDIV)
+_CHECKED = (ops.checked, ops.checked_index, tosa.GATHER, tosa.SCATTER, tosa.INTDIV)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Check:
     is_inverted: bool = False  # the number is ~x, whose largest comes from the smallest x
 
     def message(self, number: int) -> str:
-        return f"{self.origin}: {self.fault.format(~number if self.is_inverted else number)}"
+        return f"{self.origin}: " + self.fault.replace("{}", str(~number if self.is_inverted else number))
 
 
 def passing(checks: Sequence[Check], results: list[Array]) -> list[Array]:
@@ -77,6 +77,9 @@ class _Watched:
         return node.outputs if inputs == node.inputs else node.remake(*inputs)
 
     def _of(self, node: Node, inputs: Sequence[Value]) -> Iterator[tuple[Check, Value]]:
+        if node.op is ops.checked and self._ranges[node.inputs[1]].high:
+            literal = node.attrs["fault"].replace("{}", "{ }")  # it may quote the model
+            yield Check(node.origin, literal, 0), ops.cast(inputs[1], DType.INT32)
         if node.op is tosa.INTDIV:
             divisors = node.inputs[1]
             known = self._ranges[divisors]

@@ -21,7 +21,10 @@ from tosmith.passes.engine import Rule, apply_rules, rewrite
 from tosmith.passes.exactness import with_exact_sums
 
 # Composites that every machine has a better way to compute than their TOSA bodies.
-NATIVE_COMPOSITES = (ops.quotient, ops.square_root, ops.parametric_relu, ops.softmax_along, ops.normalized)
+NATIVE_COMPOSITES = (
+    ops.quotient, ops.square_root, ops.parametric_relu, ops.softmax_along, ops.normalized, ops.float_bits,
+    ops.float_from_bits,
+)  # fmt: skip
 WIDEST_DEPTHWISE = 16  # its kernel unrolls the columns
 _FEW_CHANNELS = 16
 _SHORTEST_ROW = 8

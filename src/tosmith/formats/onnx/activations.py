@@ -65,7 +65,10 @@ def _hard_sigmoid(b: Builder, node: Node) -> bool:
 @writes(hard_swish)
 def _hard_swish(b: Builder, node: Node) -> None:
     order, (x,) = operands(b, node)
-    if b.opset >= 14:
+    if node.input.dtype is DType.FP64:  # ONNX's own has a sixth in float32
+        ramp = b.add("Add", b.add("Div", x, b.number(6, node.input)), b.number(0.5, node.input))
+        result = b.add("Mul", x, b.add("Clip", ramp, *(b.constant(end, DType.FP64) for end in (0, 1))))
+    elif b.opset >= 14:
         result = b.add("HardSwish", x)
     else:
         result = b.add("Mul", x, b.add("HardSigmoid", x, alpha=1 / 6, beta=0.5))
@@ -80,7 +83,7 @@ def _gelu(b: Builder, node: Node) -> None:
     def by(op: str, y: Tensor, number: float) -> Tensor:
         return b.add(op, y, b.number(number, node.input))
 
-    if b.opset >= 20:
+    if b.opset >= 20 and node.input.dtype is not DType.FP64:  # its constants are float32
         b.give(
             node.output, b.add("Gelu", x, approximate="tanh" if node.attrs["approximate"] else "none"), order
         )

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.formats.model_file import Specs
 from tosmith.formats.names import is_writable
@@ -25,14 +26,25 @@ from tosmith.formats.onnx.builder import Builder, Held
 from tosmith.formats.onnx.draft import Draft, Tensor
 from tosmith.formats.onnx.layouts import plain
 from tosmith.formats.onnx.serializing import check_size, serialize
-from tosmith.ir import DType, Graph, Node, TensorSpec, TensorType, tosa
+from tosmith.ir import Composite, DType, Graph, Node, TensorSpec, TensorType, Value, tosa
 from tosmith.ops.quantization import dequantized, quantized
+from tosmith.passes.engine import apply_rules, rewrite
 
 _PRODUCTS = (tosa.CONV2D, tosa.CONV3D, tosa.DEPTHWISE_CONV2D, tosa.TRANSPOSE_CONV2D, tosa.AVG_POOL2D)
+_SPELLED_OUT = (ops.checked, ops.float_bits, ops.float_from_bits)
+
+
+@rewrite(*_SPELLED_OUT)
+def _spell_out(node: Node) -> Value:
+    """composite(x) → its body"""
+    assert isinstance(node.op, Composite)
+    return node.op.dissolve(node)
 
 
 def write_model(graph: Graph, inputs: Specs, outputs: Specs, opset: int) -> onnx.ModelProto:
     _check_writable(graph)
+    if any(node.op in _SPELLED_OUT for node in graph.walk()):
+        graph = apply_rules(graph, [_spell_out])
     b = Builder(opset)
     arguments = {name: Tensor(_type(b, name, spec)) for name, spec in inputs.items()}
     for name, value in graph.inputs.items():

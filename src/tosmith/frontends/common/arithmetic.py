@@ -41,9 +41,9 @@ def bit_cast(x: Value, dtype: DType) -> Value:
     if x.data is not None:
         shape = (*x.shape, parts) if is_split else x.shape[:-1]
         return constant(np.ravel(x.data).view(dtype.numpy).reshape(shape), dtype)
-    require(wide <= 32, f"TOSA has no 64-bit tensors, so {x.dtype} cannot be read as {dtype}")
-    bits = ops.cast(ops.bit_cast(x, DType.of(f"int{x.dtype.bits}")), DType.INT32)
-    shifts = constant(np.arange(0, wide, narrow), DType.INT32)
+    whole = DType.INT64 if wide == 64 else DType.INT32
+    bits = ops.cast(ops.bit_cast(x, DType.of(f"int{x.dtype.bits}")), whole)
+    shifts = constant(np.arange(0, wide, narrow), whole)
     if is_split:
         bits = ops.binary(tosa.LOGICAL_RIGHT_SHIFT, ops.unsqueeze(bits, [-1]), shifts)
     else:

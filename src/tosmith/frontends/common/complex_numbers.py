@@ -1,12 +1,13 @@
 """Complex tensors, which are a pair of float ones until a layer makes them real."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tosmith import ops
 from tosmith.errors import require
-from tosmith.ir import Value
+from tosmith.ir import DType, Value, tosa
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,14 @@ def imaginary(x: Complex) -> Value:
 
 
 def magnitude(x: Complex) -> Value:
-    """Very large and very small parts are scaled first, or their squares would leave float32."""
+    """Very large and very small parts are scaled first, or their squares would leave the type's range."""
     a, b = as_complex(x).real, x.imaginary
     larger = ops.maximum(ops.absolute(a), ops.absolute(b))
+    if a.dtype is DType.FP64:  # factors for its range would be lost in a file's float32
+        is_plain = tosa.LOGICAL_AND(ops.greater(larger, 0), ops.less(larger, math.inf))
+        size = ops.where(is_plain, larger, 1)
+        a, b = ops.divide(a, size), ops.divide(b, size)
+        return ops.sqrt(a * a + b * b) * size
     is_large, is_small = ops.greater(larger, 2.0**40), ops.less(larger, 2.0**-40)
     one = ops.full((), 1, a.dtype)
     scale, back = (

@@ -67,7 +67,7 @@ def where(condition: Value) -> Value:
 def sparse_to_dense(
     indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = False
 ) -> Value:
-    """`validate_indices` only asks for an error on unsorted indices, which a TOSA graph cannot raise."""
+    """LiteRT ignores `validate_indices`."""
     dense = ops.broadcast_to(ops.reshape(default, ()), static_ints(shape, "the shape"))
     coordinates = indices if indices.rank == 2 else ops.reshape(indices, (indices.size, 1))
     return ops.scatter_nd(dense, coordinates, ops.broadcast_to(values, coordinates.shape[:1]), negative=False)

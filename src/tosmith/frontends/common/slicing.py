@@ -63,6 +63,9 @@ def _moving_slice(x: Value, begin: Value, sizes: Sequence[int]) -> Value:
     for axis, (start, size) in enumerate(zip(block_starts(begin, x, sizes), sizes, strict=True)):
         if size < x.shape[axis]:
             x = ops.gather(x, start + ops.cast(ops.positions(size), start.dtype), axis, negative=False)
+        else:
+            fault = f"the slice takes all of axis {axis}, and does not begin at 0"
+            x = ops.failing_where(ops.not_equal(start, 0), fault, x)
     return x
 
 

@@ -1,5 +1,6 @@
 """ONNX: `read` parses a model, and a file for each family of operators converts its layers."""
 
+from tosmith.frontends.defaults import with_float32_defaults
 from tosmith.frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
     bitwise,
@@ -42,4 +43,4 @@ def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
     check_opset(node)
     if node.op not in graph.metadata["functions"]:
         check_attributes(node)
-    return converter
+    return with_float32_defaults(converter)

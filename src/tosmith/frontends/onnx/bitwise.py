@@ -5,7 +5,7 @@ from tosmith.errors import require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.registry import converts
 from tosmith.frontends.onnx.tensors import element_type
-from tosmith.ir import DType, Op, Value, tosa
+from tosmith.ir import Op, Value, tosa
 
 
 def _bitwise(name: str, op: Op) -> None:
@@ -26,10 +26,6 @@ _bitwise("BitwiseXor", tosa.BITWISE_XOR)
 
 @converts("BitwiseNot")
 def invert(x: Value) -> Value:
-    require(
-        x.dtype is not DType.UINT64 or x.data is not None,
-        "TOSA carries uint64 as int32, which cannot hold the inverted bits",
-    )
     return tosa.BITWISE_NOT(_integers(x))
 
 
@@ -43,5 +39,6 @@ def shift(x: Value, count: Value, *, direction: str) -> Value:
 def bit_cast(x: Value, *, to: int, context: Context) -> Value:
     result = ops.bit_cast(x, element_type(to))
     if result is not x and result.data is None and (x.dtype.is_float or result.dtype.is_float):
-        context.note("TOSA cannot read or write the bits of a NaN, so its sign and payload are lost")
+        where = " in a written file" if x.dtype.bits >= 32 else ""
+        context.note(f"TOSA cannot read or write the bits of a NaN, so its sign and payload are lost{where}")
     return result

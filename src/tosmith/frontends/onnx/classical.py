@@ -37,7 +37,7 @@ def _per_feature(numbers: Sequence[float], x: Value, what: str) -> Value:
 
 @converts("ai.onnx.ml.ArrayFeatureExtractor")
 def extract_features(x: Value, indices: Value) -> Value:
-    return ops.with_rank(ops.gather(x, ops.reshape(indices, [indices.size]), -1), 2)
+    return ops.with_rank(ops.gather(x, ops.reshape(indices, [indices.size]), -1, negative=False), 2)
 
 
 @converts("ai.onnx.ml.FeatureVectorizer")
@@ -56,8 +56,8 @@ def binarize(x: Value, *, threshold: float = 0.0) -> Value:
 
 @converts("ai.onnx.ml.Scaler")
 def rescale(x: Value, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)) -> Value:
-    x = ops.cast(x, DType.FP32)
-    return (x - _per_feature(offset, x, "offset")) * _per_feature(scale, x, "scale")
+    x = x if x.dtype is DType.FP64 else ops.cast(x, DType.FP32)
+    return ops.cast((x - _per_feature(offset, x, "offset")) * _per_feature(scale, x, "scale"), DType.FP32)
 
 
 @converts("ai.onnx.ml.Normalizer")
@@ -141,9 +141,12 @@ def encode_one_hot(
     x: Value, *, cats_int64s: Sequence[int] = (), cats_strings: Sequence[str] = (), zeros: int = 1
 ) -> Value:
     require(not cats_strings, _NO_STRINGS)
-    require(zeros, "with zeros=0 it must fail on an unknown category, and a TOSA graph cannot fail")
     categories = constant(cats_int64s, DType.INT64)
-    return ops.cast(ops.equal(ops.unsqueeze(ops.cast(x, DType.INT64), [-1]), categories), DType.FP32)
+    matches = ops.equal(ops.unsqueeze(ops.cast(x, DType.INT64), [-1]), categories)
+    if not zeros:
+        is_unknown = tosa.LOGICAL_NOT(ops.reduce(tosa.REDUCE_ANY, matches, [-1], keepdims=True))
+        matches = ops.failing_where(is_unknown, "a category is unknown, and zeros is 0", matches)
+    return ops.cast(matches, DType.FP32)
 
 
 @converts("ai.onnx.ml.LabelEncoder", since=2)

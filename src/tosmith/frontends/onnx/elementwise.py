@@ -108,8 +108,8 @@ def power(x: Value, y: Value) -> Value:
     """The exponent may be of any type, and the result is of the base's."""
     if x.dtype is y.dtype or (x.dtype.is_integer and y.dtype.is_integer):
         return ops.power(x, ops.cast(y, x.dtype))
-    wide = DType.FP64 if x.dtype is DType.FP64 else DType.FP32
-    real = ops.cast(ops.power(ops.cast(x, wide), ops.cast(y, wide)), x.dtype)
+    base = ops.as_exact_real(x)
+    real = ops.cast(ops.power(base, ops.cast(y, base.dtype)), x.dtype)
     if x.dtype.is_float:
         return real
     # A float result is not exact enough to truncate, so whole exponents are worked out in integers.
@@ -163,8 +163,7 @@ def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up
 @converts("Clip")
 def clip_by_attributes(x: Value, *, min: float | None = None, max: float | None = None) -> Value:
     """A bound that is left out is the type's last finite number, so Clip always removes infinities."""
-    # float64 travels as float32, which cannot hold its limit.
-    limit = _largest_finite(x.dtype) if x.dtype.is_float and x.dtype is not DType.FP64 else math.inf
+    limit = _largest_finite(x.dtype) if x.dtype.is_float else math.inf
     return ops.clamp(x, -limit if min is None else min, limit if max is None else max)
 
 

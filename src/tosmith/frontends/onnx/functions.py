@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper, numpy_helper
 
+from tosmith import ops
 from tosmith.errors import ConversionError, require
 from tosmith.frontends.context import Context
 from tosmith.frontends.onnx.reader import operator_name, read_function
@@ -79,7 +80,18 @@ def _standard(*inputs: Value | None, context: Context, **attrs: Any) -> list[Any
     function.attribute_proto.extend(
         attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.name
     )
-    return _expand(function, inputs, attrs, context)
+    return _expand(function, _with_checked_indices(node.op, inputs), attrs, context)
+
+
+def _with_checked_indices(op: str, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """ONNX's bodies would give an answer for these operands where ONNX Runtime refuses them."""
+    if op == "RotaryEmbedding" and len(inputs) == 4:
+        rows = ops.from_start(inputs[3], inputs[1].shape[0], negative=False)
+    elif op == "Attention" and len(inputs) == 7:
+        rows = ops.checked_lengths(inputs[6], sum(keys.shape[-2] for keys in (inputs[1], inputs[4]) if keys))
+    else:
+        return inputs
+    return *inputs[:-1], ops.cast(rows, inputs[-1].dtype)
 
 
 def _type_proto(x: Value | None) -> TypeProto:

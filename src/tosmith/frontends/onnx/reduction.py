@@ -8,6 +8,8 @@ from tosmith.frontends.context import static_ints
 from tosmith.frontends.onnx.registry import converts
 from tosmith.ir import DType, Value, tosa
 
+_LONGEST_ROOT = 3e9  # whose square fits int64
+
 Axes = Sequence[int]
 # Reduces the axes to size 1.
 Reduction = Callable[[Value, Axes], Value]
@@ -75,8 +77,16 @@ def l1_norm(x: Value, axes: Axes) -> Value:
 
 @_reduces("ReduceL2")
 def l2_norm(x: Value, axes: Axes) -> Value:
-    squares = sum_of_squares(ops.as_real(x), axes)
-    return ops.square_root(squares, exact=x.dtype.is_integer)  # integers truncate it
+    squares = sum_of_squares(ops.as_exact_real(x), axes)
+    root = ops.square_root(squares, exact=x.dtype.is_integer)  # integers truncate it
+    if x.dtype.is_float or x.dtype.bits < 32:
+        return root
+    # A file has only a float32 for this root. One of Newton's steps in integers restores its last bits.
+    is_short, estimate = ops.less(root, _LONGEST_ROOT), ops.cast(root, DType.INT64)
+    square, guess = sum_of_squares(ops.cast(x, DType.INT64), axes), ops.maximum(estimate, 1)
+    whole = ops.divide(guess + ops.divide(square, guess), 2)
+    whole = whole - ops.cast(ops.greater(whole * whole, square), DType.INT64)
+    return ops.where(is_short, ops.cast(whole, x.dtype), ops.cast(root, x.dtype))
 
 
 @_reduces("ReduceLogSum")

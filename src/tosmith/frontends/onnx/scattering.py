@@ -40,6 +40,8 @@ def tensor_scatter(
     require(starts.shape == (batch,), f"write_indices must be {batch} integers, and is {starts.type}")
     places = ops.reshape(starts, (batch, 1, 1)) + ops.cast(ops.positions(count), starts.dtype)
     if mode == "circular":
+        is_negative = ops.less(ops.reshape(starts, (batch, 1, 1)), 0)
+        places = ops.failing_where(is_negative, "write_indices must not be negative", places)
         places = ops.remainder(places, room, floored=True)
     if places.data is not None:
         low, high = places.data.min(), places.data.max()

@@ -44,7 +44,7 @@ def max_unpool(
         shape = static_ints(output_shape, "the output shape")
     require(len(shape) == x.rank and min(shape) >= 0, f"the output shape {shape} does not fit {x.type}")
     blank = ops.full([math.prod(shape)], 0, x.dtype)
-    y = ops.scatter_nd(blank, ops.reshape(indices, (x.size, 1)), ops.reshape(x, [x.size]))
+    y = ops.scatter_nd(blank, ops.reshape(indices, (x.size, 1)), ops.reshape(x, [x.size]), negative=False)
     return ops.reshape(y, shape)
 
 

@@ -1,5 +1,6 @@
 """TensorFlow and Keras models. Each operator means what TensorFlow's CPU kernel computes."""
 
+from tosmith.frontends.defaults import with_float32_defaults
 from tosmith.frontends.registry import Converter
 from tosmith.frontends.source import SourceGraph, SourceNode
 from tosmith.frontends.tensorflow import (  # noqa: F401  (each registers its converters)
@@ -38,4 +39,4 @@ __all__ = ["REGISTRY", "find_converter", "read"]
 
 
 def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
-    return complex_numbers.with_complex_operands(node.op, REGISTRY.find(node))
+    return complex_numbers.with_complex_operands(node.op, with_float32_defaults(REGISTRY.find(node)))

@@ -60,6 +60,8 @@ def mfcc(
             f"its sample rate is an input, so each run computes the mel filters; give {2 * high:g} or more"
         )
         rate = ops.cast(sample_rate, DType.FP32)
+        is_low = ops.less_equal(rate * bins, 2 * high * (bins - 1))
+        rate = ops.failing_where(is_low, f"the sample rate does not reach {high} Hz", rate)
     else:
         hertz = sample_rate.data.item()
         require(2 * high * (bins - 1) < hertz * bins, f"a sample rate of {hertz} does not reach {high} Hz")

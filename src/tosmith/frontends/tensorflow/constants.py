@@ -70,7 +70,10 @@ def invert_permutation(x: Value) -> Value:
     if x.data is not None:
         reserve(f"inverting {x.type}", _SORTING_BYTES * x.size)
         require(np.array_equal(np.sort(x.data), np.arange(x.size)), f"{x.data} is no permutation")
-    return ops.scatter_nd(x, ops.unsqueeze(x, [1]), ops.cast(ops.positions(x.size), x.dtype))
+    places = ops.cast(ops.positions(x.size), x.dtype)
+    inverse = ops.scatter_nd(x, ops.unsqueeze(x, [1]), places, negative=False)
+    is_overwritten = ops.not_equal(ops.gather(inverse, x, 0, negative=False), places)
+    return ops.failing_where(is_overwritten, "a number repeats, so the input is no permutation", inverse)
 
 
 @converts("ListDiff")

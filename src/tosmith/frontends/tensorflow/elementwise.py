@@ -74,7 +74,6 @@ _binary(ops.maximum, "Maximum")
 _binary(ops.minimum, "Minimum")
 _binary(partial(ops.remainder, floored=False), "Mod", "TruncateMod")
 _binary(ops.multiply, "Mul")
-_binary(ops.power, "Pow")
 _binary(ops.subtract, "Sub")
 
 converts("AddN")(arithmetic.add_n)
@@ -87,6 +86,14 @@ converts("SquaredDifference")(arithmetic.squared_difference)
 def accumulate(*terms: Value, shape: object) -> Value:
     """`shape` restates that of the terms."""
     return arithmetic.add_n(*terms)
+
+
+@converts("Pow")
+def power(a: Value, b: Value) -> Value:
+    result = ops.power(a, b)
+    if b.dtype.is_float:
+        return result
+    return ops.failing_where(ops.less(b, 0), "an integer is raised to a negative power", result)
 
 
 @converts("Round", "Rint")
@@ -163,7 +170,9 @@ def cast(x: Value, *, DstT: DType | str, Truncate: bool = False) -> Value:
     if Truncate and x.dtype.is_float and dtype.is_float and dtype.bits < x.dtype.bits:
         dropped = _fraction_bits(x.dtype) - _fraction_bits(dtype)
         bits = ops.bit_cast(x, DType.of(f"int{x.dtype.bits}"))
-        x = ops.bit_cast(ops.binary(tosa.BITWISE_AND, bits, -1 << dropped), x.dtype)
+        x = ops.where(
+            ops.is_nan(x), x, ops.bit_cast(ops.binary(tosa.BITWISE_AND, bits, -1 << dropped), x.dtype)
+        )
     return ops.cast(x, dtype)
 
 

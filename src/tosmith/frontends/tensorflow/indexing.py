@@ -10,11 +10,24 @@ from tosmith.frontends.common.operands import static_int
 from tosmith.frontends.context import static_ints
 from tosmith.frontends.tensorflow.registry import converts
 from tosmith.ir import DType, Value, constant, tosa
+from tosmith.ops.indexing import flat_places
 
 converts("Bucketize")(indexing.bucketize)
 converts("OneHot")(indexing.one_hot)
 converts("ReverseSequence")(indexing.reverse_sequence)
-converts("SparseToDense")(indexing.sparse_to_dense)
+
+
+@converts("SparseToDense")
+def sparse_to_dense(
+    indices: Value, shape: Value, values: Value, default: Value, *, validate_indices: bool = True
+) -> Value:
+    dense = indexing.sparse_to_dense(indices, shape, values, default)
+    if not validate_indices or not indices.rank or indices.shape[0] < 2:
+        return dense
+    places = flat_places(ops.reshape(indices, (indices.shape[0], -1)), dense.shape, negative=False)
+    earlier, later = (ops.narrow(places, 0, start, places.size - 1) for start in (0, 1))
+    is_unsorted = ops.reduce(tosa.REDUCE_ANY, ops.greater_equal(earlier, later), None)
+    return ops.failing_where(is_unsorted, "the indices must be in order, and must not repeat", dense)
 
 
 @converts("Gather")

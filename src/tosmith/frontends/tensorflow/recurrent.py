@@ -95,10 +95,7 @@ def _over_time(
     """From `length` on, the outputs are 0."""
     time, wanted = floats(x, rank=3).shape[0], [k for k in range(_LSTM_OUTPUTS) if context.wants(k)]
     require(length.size == 1, f"seq_len_max must be one number, and is {length.type}")
-    require(
-        length.data is None or 0 <= length.data.item() <= time,
-        f"seq_len_max must be from 0 to {time}, and is {length.data}",
-    )
+    length = ops.from_start(length, time + 1, False, f"seq_len_max must be from 0 to {time}, and is {{}}")
     projected, recurrent = lstm.projected(x, *state), lstm.recurrent()
 
     def step(_: Value, before: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:

@@ -92,10 +92,8 @@ def crop_and_resize(
         pictures.rank == 1 and boxes.shape == (pictures.size, 4),
         f"the boxes must be [n, 4] and their indices [n], and they are {boxes.type} and {pictures.type}",
     )
-    require(
-        pictures.data is None or np.all((pictures.data >= 0) & (pictures.data < x.shape[0])),
-        f"a box's index must be below {x.shape[0]}, and they are {pictures.data}",
-    )
+    fault = f"a box's index must be below {x.shape[0]} and not negative, and is {{}}"
+    pictures = ops.from_start(pictures, x.shape[0], False, fault)
     height, width = checked_sizes(x, size)
     shape = (pictures.size, height, width, x.shape[3])
     require(4 * np.prod(shape, dtype=float) <= Level.BYTES, f"a result of {list(shape)} is above 2 GiB")

@@ -26,16 +26,26 @@ def _total(reduction: str, x: Value, ids: Value, count: Value | None = None) -> 
     return segments(x, ids, _count(ids, count), reduction)
 
 
+def _sorted(ids: Value) -> Value:
+    require(ids.rank == 1, f"the segment ids must be a vector, and are {ids.type}")
+    earlier = ops.pad(ids, [(1, -1)]) if ids.size else ids
+    return ops.failing_where(ops.less(ids, earlier), "the segment ids must be sorted, and not negative", ids)
+
+
+def _sorted_total(reduction: str, x: Value, ids: Value, count: Value | None = None) -> Value:
+    return _total(reduction, x, _sorted(ids), count)
+
+
 def _sorted_extreme(reduction: str, x: Value, ids: Value) -> Value:
     """An empty segment gives 0. The others start from a row of their own, so infinities are kept."""
-    count = segment_count(ids)
+    count = segment_count(_sorted(ids))
     places = ops.unsqueeze(ids, [1])
     some_row = ops.scatter_nd(ops.full((count, *x.shape[1:]), 0, x.dtype), places, x, negative=False)
     return ops.scatter_nd(some_row, places, x, reduction, negative=False)
 
 
 def _average(kind: str, x: Value, ids: Value, count: Value | None = None) -> Value:
-    total = _total("add", x, ids, count)
+    total = _sorted_total("add", x, ids, count)
     if kind == "Sum":
         return total
     sizes = ops.cast(ops.maximum(_sizes(x, ids, total.shape[0]), 1), x.dtype)
@@ -48,8 +58,8 @@ def _of_picked_rows(kind: str, x: Value, rows: Value, ids: Value, count: Value |
 
 for _name, _reduction in _REDUCTIONS.items():
     converts(f"UnsortedSegment{_name}")(partial(_total, _reduction))
-converts("SegmentSum", "SegmentSumV2")(partial(_total, "add"))
-converts("SegmentProd", "SegmentProdV2")(partial(_total, "mul"))
+converts("SegmentSum", "SegmentSumV2")(partial(_sorted_total, "add"))
+converts("SegmentProd", "SegmentProdV2")(partial(_sorted_total, "mul"))
 converts("SegmentMax")(partial(_sorted_extreme, "max"))
 converts("SegmentMin")(partial(_sorted_extreme, "min"))
 converts("SegmentMean")(partial(_average, "Mean"))
@@ -70,6 +80,7 @@ def dense_bin_count(x: Value, size: Value, weights: Value, *, binary_output: boo
     bins, rows = static_int(size, "the number of bins"), x.shape[0] if x.rank == 2 else 1
     if binary_output or not weights.size:
         weights = ops.full(x.shape, 1, weights.dtype)
+    x = ops.failing_where(ops.less(x, 0), "the input must not be negative", x)
     firsts = ops.reshape(ops.cast(ops.positions(rows), x.dtype), (*x.shape[:-1], 1)) * bins
     counts = segments(weights, ops.where(ops.less(x, bins), x + firsts, -1), rows * bins, "add")
     counts = ops.reshape(counts, (*x.shape[:-1], bins))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support.quantized_tflite import NARROW, Case, operators
+from support.tflite_models import run_litert
 
 import tosmith
 
@@ -44,11 +45,12 @@ def test_division_is_exact(tmp_path, rng, dtype):
 def test_small_quotients_are_the_nearest_step(tmp_path, rng):
     case = Case(tmp_path, rng, "int8")
     y = case.op("DIV", *all_pairs(case, scale=0.1), to=case.output(scale=0.3, zero_point=0))
+    case.feeds["x1"] = np.where(case.feeds["x1"] == 0, np.int8(1), case.feeds["x1"])
     (actual,) = (
         tosmith.compile(tosmith.load(case.net.save(tmp_path, y)), engine="reference").run(case.feeds).values()
     )
     a, b = case.feeds.values()
-    assert np.abs(actual - np.clip(a / np.where(b, b, 1) / 0.3, -128, 127)).max() <= 0.5001
+    assert np.abs(actual - np.clip(a / b / 0.3, -128, 127)).max() <= 0.5001
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
@@ -168,3 +170,16 @@ def test_quantize_and_dequantize_are_exact(tmp_path, rng, dtype):
     x = case.input(np.concatenate([ties, np.nextafter(ties, 0), rng.normal(0, 900, 500).astype(np.float32)]))
     stored = case.op("QUANTIZE", x, to=case.output(scale=0.037))
     case.check(stored, case.op("DEQUANTIZE", stored, to=case.output(dtype="float32")), in_integers=False)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize(("op", "bad"), [("DIV", 0), ("SQRT", -1), ("RSQRT", -1)])
+def test_a_run_fails_where_litert_stops(tmp_path, rng, op, bad, dtype):
+    case = Case(tmp_path, rng, dtype)
+    x = case.input(np.array([5, bad], dtype), **case.format(zero_point=0))
+    y = case.op(op, *[x] * (2 if op == "DIV" else 1))
+    path = case.net.save(tmp_path, y)
+    with pytest.raises(RuntimeError):
+        run_litert(path, case.feeds)
+    with pytest.raises(tosmith.ExecutionError, match=f"{op} .*(divides by 0|is negative)"):
+        tosmith.compile(tosmith.load(path), engine="reference").run(case.feeds)

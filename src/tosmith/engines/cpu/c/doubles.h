@@ -1,5 +1,7 @@
 /* float64, with its functions one lane at a time. Each is within a few units in the last place. */
 
+#define as_vd(x) ((vd)(x))
+#define as_vl(x) ((vl)(x))
 #define READ_FIRST_double READ_FIRST_int64_t
 #define WRITE_FIRST_double WRITE_FIRST_int64_t
 DEFINE_ACCESS(f64, double, vd, vd)

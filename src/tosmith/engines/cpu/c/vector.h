@@ -9,6 +9,8 @@
 #define KERNEL static __attribute__((noinline))
 #define VECTOR(type) type __attribute__((vector_size(LANES * sizeof(type))))
 #define CONVERT __builtin_convertvector
+#define as_vf(x) ((vf)(x))
+#define as_vi(x) ((vi)(x))
 #define F32_NAN __builtin_nanf("")
 #define F32_INFINITY __builtin_inff()
 

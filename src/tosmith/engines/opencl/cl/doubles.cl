@@ -3,6 +3,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 typedef WIDE(double) vd;
+#define as_vd WIDE(as_double)
 #define convert_vd WIDE(convert_double)
 
 DEFINE_ACCESS(f64, double, vd)

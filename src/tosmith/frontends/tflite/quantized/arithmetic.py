@@ -66,7 +66,7 @@ def multiply(layer: Layer) -> Value | None:
 
 @kernel("DIV")
 def divide(layer: Layer) -> Value | None:
-    """LiteRT stops at a divisor of 0. Here that counts as one step."""
+    """A divisor of 0 is an error, and counts as one step in a file."""
     if not (pair := _pair(layer)):
         return None
     a, b = pair
@@ -74,6 +74,7 @@ def divide(layer: Layer) -> Value | None:
     if not 16 < shift < 48:  # beyond these, the last shift leaves TOSA's range
         return None
     divisor = b.centered()
+    divisor = ops.failing_where(ops.equal(divisor, 0), "it divides by 0", divisor)
     dividend = a.centered() * (ops.minimum(ops.maximum(divisor, -1), 0) * 2 + 1)
     divisor = ops.maximum(ops.absolute(divisor), 1)
     zeros, headroom = tosa.CLZ(divisor), tosa.CLZ(ops.maximum(dividend, -1 - dividend)) - 1

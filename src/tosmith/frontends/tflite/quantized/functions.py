@@ -21,14 +21,20 @@ RealFunction: TypeAlias = Callable[[Array], Array]
 _RELU_RANGES = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 
-def _tabled(*names: str) -> Callable[[Function], Function]:
-    """Register a function of each element. For 8 bits it runs now, on every value there is."""
+def _tabled(*names: str, no_negatives: bool = False) -> Callable[[Function], Function]:
+    """Register a function of each element. For 8 bits it runs now, on every value there is.
+
+    With `no_negatives`, a run fails at a negative input, as LiteRT's does.
+    """
 
     def register(function: Function) -> Function:
         @kernel(*names)
         def convert(layer: Layer) -> Value | None:
             if not layer.is_narrow(0) or (x := layer.operand()).dtype is not layer.output.dtype:
                 return None
+            if no_negatives:
+                is_negative = ops.less(x.centered(), 0)
+                x = replace(x, value=ops.failing_where(is_negative, "its input is negative", x.value))
             if x.dtype is I16:
                 return function(layer, x)
             every = replace(layer, inputs=[constant(np.arange(-128, 128), I8)], exact=True)
@@ -67,9 +73,9 @@ def without_a_kernel(layer: Layer, x: Fixed) -> Value | None:
     return signed(on_real_values(layer)[0]) if x.dtype is I8 else None
 
 
-@_tabled("SQRT")
+@_tabled("SQRT", no_negatives=True)
 def square_root(layer: Layer, x: Fixed) -> Value:
-    """LiteRT computes it in float32 and truncates. It stops at a negative input, which gives 0 here."""
+    """LiteRT computes it in float32 and truncates. In a file, a negative input gives 0."""
     if x.dtype is I16:
         layer.context.note("it runs in float32, as LiteRT's kernel does")
     steps = tosa.FLOOR(ops.divide(ops.sqrt(ops.relu(real(x))), layer.output.scale32))
@@ -124,9 +130,9 @@ def gelu(layer: Layer, x: Fixed) -> Value:
     return _looked_up(layer, x, lambda v: v / 2 * (1 + erf(v / math.sqrt(2))))
 
 
-@_tabled("RSQRT")
+@_tabled("RSQRT", no_negatives=True)
 def inverse_root(layer: Layer, x: Fixed) -> Value:
-    """0 gives the highest value, and so does a negative input, at which LiteRT stops."""
+    """0 gives the highest value, and so does a negative input in a file."""
     if x.dtype is I16:
         return _looked_up(layer, x, lambda v: np.where(v > 0, 1 / np.sqrt(v), 32767 * layer.output.scale))
     multiplier, exponent = ops.fixed_inverse_root(x.centered())
