@@ -11,6 +11,7 @@ from PIL import Image
 
 from tosmith import FileError, images
 from tosmith.data import read_inputs
+from tosmith.data.fitting import fit_picture
 from tosmith.images import Layout
 from tosmith.images.textures import read_texture
 from tosmith.images.transcoding import convert_file
@@ -148,3 +149,12 @@ def test_compressed_planes_are_refused():
     Path("a.tif").write_bytes(tiff(RGB, deflated=True, planar=True))
     with pytest.raises(FileError, match="compressed planes of 16 bits"):
         images.read(Path("a.tif"))
+
+
+def test_a_uint16_input_gets_the_samples():
+    Path("16.png").write_bytes(png(RGB))
+    spec = TensorSpec(np.dtype(np.uint16), RGB.shape)
+    got = fit_picture(
+        images.read(Path("16.png")), spec, images.PictureOptions(channels_first=False), "input 'x'", []
+    )
+    np.testing.assert_array_equal(got, RGB, strict=True)

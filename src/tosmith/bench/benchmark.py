@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ from tosmith.bench.peers import installed_peers
 from tosmith.bench.profile import Profile, profile
 from tosmith.bench.timing import Timing, count_to_fill, race
 from tosmith.deploy import is_remote
+from tosmith.engines.schedule.checks import with_checks
 from tosmith.engines.settings import Settings
 from tosmith.engines.tuning.samples import random_array
-from tosmith.errors import InputError
+from tosmith.errors import ExecutionError, InputError
 from tosmith.ir import Array, DType, TensorSpec
 from tosmith.model import Model, compile
 
@@ -102,8 +104,20 @@ def _on_device(
 
 
 def random_inputs(model: Model) -> dict[str, Array]:
+    """Where the model refuses them as indices or divisors, its plain integers are all 1, or else all 0."""
     rng = np.random.default_rng(0)
-    return {name: _random(rng, spec) for name, spec in model.inputs.items()}
+    feeds = {name: _random(rng, spec) for name, spec in model.inputs.items()}
+    plain = [
+        name for name, x in feeds.items() if x.dtype.kind in "iu" and not model.inputs[name].quantization
+    ]
+    if not plain or not with_checks(model._graph)[1]:
+        return feeds
+    session = compile(model)
+    for guess in (feeds, *(feeds | {name: np.full_like(feeds[name], k) for name in plain} for k in (1, 0))):
+        with suppress(ExecutionError):
+            session.run(guess)
+            return guess
+    raise InputError("the model refuses random inputs as indices or divisors; give it real ones with --input")
 
 
 def _random(rng: np.random.Generator, spec: TensorSpec) -> Array:

@@ -103,7 +103,7 @@ def _arguments(model: Model, feeds: Mapping[str, Array]) -> list[Array]:
 
     def remember(arguments: Sequence[Array]) -> list[Array]:
         seen.extend(arguments)
-        return [np.zeros(y.shape, y.dtype.numpy) for y in model._legal.results]
+        return [np.zeros(y.shape, y.dtype.numpy) for y in model._runnable.results]
 
     Session._around(model, remember).run(feeds)
     return seen

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tosmith import images
 from tosmith.errors import InputError
-from tosmith.images.pictures import in_proportion
+from tosmith.images.pictures import in_proportion, own_pixels
 from tosmith.images.texels import INTEGER_KINDS, decoded
 from tosmith.images.textures import Texture
 from tosmith.ir import Array, DType, Shape, TensorSpec, format_shape
@@ -86,6 +86,9 @@ def fit_picture(
     if options.normalizes:
         _check_precision(options, spec, what)
         steps.append(str(options) if given.normalizes else f"{options}, as the model's metadata says")
+    elif dtype is DType.UINT16 and not is_real and own_pixels(picture).dtype == np.uint16:
+        values = values * 257
+        steps.append("scaled back to 0-65535")
     else:
         is_shifted = dtype is DType.INT8 and not is_real
         values = values - 128 if is_shifted else values

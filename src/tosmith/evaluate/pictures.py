@@ -27,7 +27,7 @@ def from_folder(
     batch = spec.shape[0] if len(spec.shape) == 4 else 1
     single = replace(spec, shape=(1, *spec.shape[1:])) if batch > 1 else spec
     if truth is not None:
-        listing = by_truth_file(folder, truth, limit)
+        listing = by_truth_file(folder, truth, limit, labels)
     elif not labels and (packed := annotation_of(spec).labels):
         listing = _by_packed_labels(folder, packed, limit)
     else:

@@ -112,7 +112,7 @@ class _Compiled:
     def __init__(self, model: Model, options: Mapping[str, Any]) -> None:
         self.session: Session = compile(model, **options)
         self.variables: dict[str, TensorType] = {
-            name: variable.before.type for name, variable in model._legal.variables.items()
+            name: variable.before.type for name, variable in model._runnable.variables.items()
         }
 
     def take_state(self, holder: "_Compiled | None") -> None:

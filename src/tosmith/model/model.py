@@ -1,6 +1,7 @@
 """A converted model."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from types import MappingProxyType
 
 from tosmith import formats, passes
 from tosmith.arguments import names_wrong_arguments
+from tosmith.errors import Caution, TosmithWarning
 from tosmith.files import one_work
 from tosmith.ir import Graph, TensorSpec, marks, verify
 from tosmith.model.layout import Relayout
@@ -64,6 +66,9 @@ class Model:
             formats.onnx.save(file, self._graph, self.inputs, self.outputs, chosen, mark)
         else:
             formats.save(file, for_validators(self._legal), self.inputs, self.outputs, mark)
+            for note in self._file_notes:
+                if isinstance(note, Caution):
+                    warnings.warn(note, TosmithWarning, stacklevel=4)
 
     def __repr__(self) -> str:
         sides = [

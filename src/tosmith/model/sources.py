@@ -78,8 +78,7 @@ def read_source(
     frontend = import_module(f"tosmith.frontends.{framework}")
     graph = frontend.read(source, **{name: options[name] for name in _OPTIONS.get(framework, ())})
     if storage := graph.metadata.get("storage"):  # ONNX's external data, which is read as layers need it
-        data_files = {extent.file for extent in storage._extents.values()}
-        note_read(*data_files, called=f"the weights of {storage.label}")
+        note_read(*storage.files, called=f"the weights of {storage.label}")
     notes = [
         *signature_notes(graph.metadata.get("signatures", ()), signature),
         *graph.metadata.get("notes", ()),

@@ -34,6 +34,11 @@ class Storage:
     def label(self) -> str:
         return f"'{self.path}'" if self.path else "the model"
 
+    @property
+    def files(self) -> set[Path]:
+        """Those that hold its external data."""
+        return {extent.file for extent in self._extents.values()}
+
     def hold(self) -> None:
         """Reads the external data now, so that nothing that happens to its files later matters."""
         self._held = {extent: extent.read() for extent in self._extents.values()}
