@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from tosmith.errors import require
 from tosmith.ir import Array, DType, Level, Value, constant, reserve, tosa
 from tosmith.ops.checks import check_choice
-from tosmith.ops.elementwise import as_exact_real, cast, clamp, where
+from tosmith.ops.elementwise import as_real, cast, clamp, where
 from tosmith.ops.indexing import gather
 from tosmith.ops.reduction import reduce_sum
 from tosmith.ops.sampling import COORDINATES, ROUNDINGS, Grid, Sampling
@@ -132,7 +132,7 @@ def _interpolate(
     x: Value, samplings: Mapping[int, Sampling], cubic_a: float | None, antialias: bool, exclude_outside: bool
 ) -> Value:
     require(x.dtype is not DType.BOOL, "booleans cannot be interpolated")
-    real = as_exact_real(x)
+    real = as_real(x)
     grids = {
         axis: grid
         for axis, sampling in samplings.items()
