@@ -102,3 +102,54 @@ def test_a_check_leaves_no_trace_in_files_or_in_a_quantized_model(tmp_path):
         return [[node.op for node in version._legal.nodes] for version in versions]
 
     assert operators(lambda x: tf.debugging.check_numerics(x, "")) == operators(lambda x: x)
+
+
+def positive(x):
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(x > 0), [x])]):
+        return x * 2
+
+
+def asserted_first(x):
+    tf.debugging.Assert(tf.reduce_all(tf.cast(x, tf.int32) > 0), [1])
+    return x + 1
+
+
+ASSERTING = {
+    "guarded": positive,
+    "plain": asserted_first,
+    "in a call": lambda x: tf.function(asserted_first, autograph=False)(x) + 1,
+    "in a loop": lambda x: tf.map_fn(positive, x),
+    "in a branch": lambda x: tf.cond(x[0] > 0, lambda: positive(x), lambda: -x),
+}
+
+
+@pytest.mark.parametrize("engine", ["reference", "cpu"])
+@pytest.mark.parametrize("name", ASSERTING)
+def test_an_assertion_on_data_fails_the_run(name, engine):
+    concrete = traced(ASSERTING[name], f32(1, 2))
+    session = session_of(concrete, engine)
+    for x in (f32(1, 2), f32(-1, -2), f32(1, -2)):
+        try:
+            wanted = concrete(tf.constant(x))
+        except tf.errors.InvalidArgumentError:
+            with pytest.raises(tosmith.ExecutionError, match=r"Assert.*its condition is false"):
+                session.run({"x0": x})
+        else:
+            assert_same(session.run({"x0": x}), [wanted])
+
+
+def test_an_assertion_of_version_1_fails_the_run_and_needs_no_input_of_its_own():
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            x, other = (tf.compat.v1.placeholder(tf.float32, [2], name) for name in ("x", "other"))
+            with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(other > 0), [other])]):
+                tf.identity(positive(x), "y")
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    model = tosmith.load(graph.as_graph_def(), end_at=["y"])
+    assert any("is left out" in note for note in model.notes)
+    session = tosmith.compile(model, "reference")
+    assert session.run({"x": f32(1, 2)})["y"].tolist() == [2, 4]
+    with pytest.raises(tosmith.ExecutionError, match="its condition is false"):
+        session.run({"x": f32(1, -2)})

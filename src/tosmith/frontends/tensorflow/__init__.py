@@ -32,6 +32,7 @@ from tosmith.frontends.tensorflow import (  # noqa: F401  (each registers its co
     slicing,
     variables,
 )
+from tosmith.frontends.tensorflow.assertions import Asserting
 from tosmith.frontends.tensorflow.reader import read
 from tosmith.frontends.tensorflow.registry import REGISTRY
 
@@ -39,4 +40,6 @@ __all__ = ["REGISTRY", "find_converter", "read"]
 
 
 def find_converter(node: SourceNode, graph: SourceGraph) -> Converter:
-    return complex_numbers.with_complex_operands(node.op, with_float32_defaults(REGISTRY.find(node)))
+    converter = complex_numbers.with_complex_operands(node.op, with_float32_defaults(REGISTRY.find(node)))
+    awaited = graph.metadata.get("assertions", {}).get(node.name)
+    return Asserting(converter.function, awaited) if awaited else converter

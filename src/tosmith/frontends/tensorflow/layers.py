@@ -10,6 +10,7 @@ from typing import Any
 
 from tosmith.errors import require
 from tosmith.frontends.source import SourceGraph, SourceNode, SourceTensor
+from tosmith.frontends.tensorflow.assertions import awaited_assertions
 from tosmith.frontends.tensorflow.complex_numbers import PART_TYPES
 from tosmith.frontends.tensorflow.inlining import Inliner, tensor_name
 from tosmith.frontends.tensorflow.schema import Message
@@ -166,7 +167,11 @@ def source_graph(nodes: Sequence[Message], library: Library, outputs: Iterable[s
             if node.op == "DecodeWav":
                 tensors |= _decoded_wav(node.name, attrs)
     _type_by_readers(nodes, tensors)
-    metadata = {"notes": [], "constant_controls": constant_controls}
+    metadata = {
+        "notes": [],
+        "constant_controls": constant_controls,
+        "assertions": awaited_assertions(layers, constant_controls),
+    }
     return SourceGraph("tensorflow", layers, tensors, inputs, outputs, metadata=metadata)
 
 
