@@ -1,5 +1,7 @@
 """What a TOSA file would get wrong is refused when it is written, and still runs."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from support.onnx_models import assert_matches_onnxruntime, run_onnxruntime
@@ -67,7 +69,8 @@ def test_a_constant_that_float32_loses_is_refused_in_a_file(number, becomes, tmp
 
 @pytest.mark.parametrize(("type", "number"), [("double", 1e50), ("double", 1e-100), ("int64", 2**31)])
 def test_a_file_refuses_an_input_that_it_would_lose(type, number, tmp_path):
-    tosmith.load(from_layers(18, f"{type}[1] x", "", "y = Abs(x)")).save(tmp_path / "net.tosa")
+    with pytest.warns(tosmith.TosmithWarning, match="no float64") if type == "double" else nullcontext():
+        tosmith.load(from_layers(18, f"{type}[1] x", "", "y = Abs(x)")).save(tmp_path / "net.tosa")
     session = tosmith.compile(tosmith.load(tmp_path / "net.tosa"), engine="reference")
     with pytest.raises(tosmith.InputError, match=r"input 'x' holds .* run the source model"):
         session.run({"x": np.array([number])})

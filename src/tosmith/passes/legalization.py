@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from tosmith import ops
+from tosmith.errors import Caution
 from tosmith.ir import Composite, DType, Graph, Level, Node, Op, Value, verify
 from tosmith.passes.carriers import SIGNED, carry, needs_carrier
 from tosmith.passes.doubles import in_float32
@@ -17,7 +18,7 @@ from tosmith.passes.widening import TYPE_RULES, is_carried
 _INTEGER_NOTE = (
     "TOSA has no int64, so the file's inputs and outputs are int32, and their values must fit that"
 )
-_FLOAT_NOTE = "TOSA has no float64, so the file computes it as float32, with 7 digits for 16"
+_FLOAT_NOTE = Caution("TOSA has no float64, so the file computes it as float32, with 7 digits for 16")
 # Their bodies are exact only in float32, and every engine has them for float64.
 _FLOAT64_COMPOSITES = (ops.quotient, ops.square_root, ops.float_remainder)
 _FOR_ANY_FLOAT = (ops.checked, ops.float_bits, ops.float_from_bits)

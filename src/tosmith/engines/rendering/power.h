@@ -14,7 +14,7 @@ INLINE pair_$real plus_$real(pair_$real a, pair_$real b) {
 }
 
 INLINE pair_$real times_$real(pair_$real a, pair_$real b) {
-    const $real product = a.high * b.high;
+    const volatile $real product = a.high * b.high; /* or a compiler may fuse it with a sum, and not round it */
     return sum_$real(product, lost_$real(a.high, b.high, product) + (a.high * b.low + a.low * b.high));
 }
 
