@@ -8,6 +8,7 @@ from tosmith.ops.control import *  # noqa: F403
 from tosmith.ops.convolution import *  # noqa: F403
 from tosmith.ops.division import *  # noqa: F403
 from tosmith.ops.elementwise import *  # noqa: F403
+from tosmith.ops.elimination import *  # noqa: F403
 from tosmith.ops.fixed_functions import *  # noqa: F403
 from tosmith.ops.fixed_point import *  # noqa: F403
 from tosmith.ops.fourier import *  # noqa: F403
@@ -33,4 +34,5 @@ from tosmith.ops.scattering import *  # noqa: F403
 from tosmith.ops.shaping import *  # noqa: F403
 from tosmith.ops.signedness import *  # noqa: F403
 from tosmith.ops.sorting import *  # noqa: F403
+from tosmith.ops.special import *  # noqa: F403
 from tosmith.ops.trigonometry import *  # noqa: F403
