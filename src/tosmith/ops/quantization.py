@@ -17,25 +17,30 @@ from tosmith.ops.elementwise import cast
 __all__ = ["dequantize", "dequantized", "evaluated", "quantize", "quantized"]
 
 
-def _quantized(x: Array, scale: Array, zero_point: Array) -> Array:
+def _quantized(x: Array, scale: Array, zero_point: Array, *, inverse: float) -> Array:
     dtype = DType.of(zero_point.dtype)
-    steps = np.rint(x / scale).astype(np.float64) + zero_point
+    steps = np.rint(x * np.float32(inverse) if inverse else x / scale).astype(np.float64) + zero_point
     return np.asarray(np.minimum(np.fmax(steps, dtype.lowest), dtype.highest))
 
 
 @composite(_quantized, elementwise=True)
-def quantized(x: Value, scale: Value, zero_point: Value) -> Value:
+def quantized(x: Value, scale: Value, zero_point: Value, *, inverse: float = 0.0) -> Value:
     dtype, zero = zero_point.dtype, cast(zero_point, DType.FP32)
-    steps = tosa.MAXIMUM(quotient(x, scale, exact=True), dtype.lowest - zero, nan_mode="IGNORE")
+    steps = x * inverse if inverse else quotient(x, scale, exact=True)
+    steps = tosa.MAXIMUM(steps, dtype.lowest - zero, nan_mode="IGNORE")
     rounded = tosa.CAST(tosa.MINIMUM(steps, dtype.highest - zero), dtype=DType.INT32)
     return cast(rounded + cast(zero_point, DType.INT32), dtype)
 
 
-def quantize(x: Value, scale: Operand, zero_point: Operand, dtype: DType) -> Value:
-    """x / scale in float32, rounded half to even, plus the zero point, saturated. NaN gives the lowest."""
+def quantize(x: Value, scale: Operand, zero_point: Operand, dtype: DType, *, inverse: float = 0.0) -> Value:
+    """x / scale in float32, rounded half to even, plus the zero point, saturated. NaN gives the lowest.
+
+    For a source that multiplies by the `inverse` of a single scale instead, which breaks some ties otherwise.
+    """
     require(x.dtype.is_float, f"only floats can be quantized, and the input is {x.type}")
     require(dtype.is_integer and 8 <= dtype.bits <= 32, f"floats cannot be quantized to {dtype}")
-    return quantized(*aligned(cast(x, DType.FP32), _typed(scale, DType.FP32), _typed(zero_point, dtype)))
+    operands = aligned(cast(x, DType.FP32), _typed(scale, DType.FP32), _typed(zero_point, dtype))
+    return quantized(*operands, inverse=inverse)
 
 
 @composite(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Grid:
     scale: float
     zero_point: int
     dtype: DType
+    inverse: float = field(default=0.0, compare=False)  # as for `ops.quantize`
 
     @staticmethod
     def of(node: Node) -> Grid | None:
@@ -32,7 +33,8 @@ class Grid:
             return None
         if node.input.shape != node.output.shape:
             return None
-        return Grid(scale, int(zero_point) + dtype.lowest - zero_points.dtype.lowest, dtype)
+        signed_zero = int(zero_point) + dtype.lowest - zero_points.dtype.lowest
+        return Grid(scale, signed_zero, dtype, node.attrs.get("inverse", 0.0))
 
     @property
     def affine(self) -> ops.Affine:
@@ -54,7 +56,7 @@ class Grid:
             return (self.codes.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
 
     def quantize(self, x: Value) -> Value:
-        return ops.quantize(x, self.scale, self.zero_point, self.dtype)
+        return ops.quantize(x, self.scale, self.zero_point, self.dtype, inverse=self.inverse)
 
     def nearest(self, real: Array | float) -> Array:
         return array_of(self.quantize(constant(real, DType.FP32)))

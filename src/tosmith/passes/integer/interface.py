@@ -30,7 +30,9 @@ def with_known_scales(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str
 
 
 def _before_moves(value: Value) -> Value:
-    while node := value.made_by(tosa.IDENTITY, tosa.MAX_POOL2D, tosa.RESHAPE, tosa.SLICE, tosa.TRANSPOSE):
+    while node := value.made_by(
+        tosa.CLAMP, tosa.IDENTITY, tosa.MAX_POOL2D, tosa.RESHAPE, tosa.SLICE, tosa.TRANSPOSE
+    ):
         value = node.input
     return value
 
