@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from tosmith.ir.limits import Allowance
 from tosmith.model.layout import IoLayout, Relayout, Specs
 from tosmith.model.model import Model
 from tosmith.model.sources import Source, check_options, is_tosa, read_source
-from tosmith.passes.integer import with_known_scales
+from tosmith.passes.integer import with_integer_edges, with_known_scales
+
+IoType = Literal["source", "integer"]
 
 _LARGEST_DIMENSION = 2**31 - 1
 
@@ -38,6 +40,7 @@ def load(
     checkpoint: str | os.PathLike[str] | None = None,
     example_inputs: Any = None,
     io_layout: IoLayout = "source",
+    io_type: IoType = "source",
 ) -> Model:
     """Convert a model's file or a model in memory, or open a `.tosa` file.
 
@@ -47,12 +50,15 @@ def load(
     layers round once where the source's kernels round twice, so that EXT-DOUBLEROUND is never needed.
     `checkpoint` holds the variables of a TensorFlow graph. `example_inputs` are what a PyTorch module, a
     Keras model or a `tf.function` is traced with. With `io_layout="nhwc"`, the inputs and outputs that the
-    model uses as NCHW images become channels-last; `shapes` are still the source's.
+    model uses as NCHW images become channels-last; `shapes` are still the source's. With
+    `io_type="integer"`, a quantized model takes and gives the integers that its floats stand for.
     """
     if rounding not in ("source", "single"):
         raise InputError(f"--rounding must be source or single, and is {rounding!r}")
     if io_layout not in ("source", "nhwc"):
         raise InputError(f"--io-layout must be source or nhwc, and is {io_layout!r}")
+    if io_type not in ("source", "integer"):
+        raise InputError(f"--io-type must be source or integer, and is {io_type!r}")
     sized = checked_shapes(shapes)
     starts, ends = listed_names(start_at), listed_names(end_at)
     reading = {"signature": signature, "checkpoint": checkpoint, "example_inputs": example_inputs}
@@ -61,6 +67,10 @@ def load(
         if rounding != "source":
             raise InputError(
                 "--rounding: a TOSA file's rounding is fixed, so give it when converting the source"
+            )
+        if io_type != "source":
+            raise InputError(
+                "--io-type: a TOSA file's types are fixed, so give it when converting the source"
             )
         notes: list[str] = []
         graph, inputs, outputs = formats.load(Path(source), sized, starts, ends, notes)
@@ -78,7 +88,10 @@ def load(
     notes = [*read.notes, *imported.notes, *marks.notes_of(mark)]
     _warn(notes)
     with allowance.in_force():
-        return _model(imported.graph, inputs, outputs, io_layout, notes, read.graph.aliases)
+        graph = imported.graph
+        if io_type == "integer":
+            graph, inputs, outputs = with_integer_edges(graph, inputs, outputs, notes)
+        return _model(graph, inputs, outputs, io_layout, notes, read.graph.aliases)
 
 
 def _warn(notes: Sequence[str]) -> None:

@@ -27,12 +27,19 @@ cannot be shown stays float, between a real dequantize and quantize. So do layer
 from tosmith import ops
 from tosmith.ir import Graph
 from tosmith.passes.engine import apply_rules
+from tosmith.passes.integer.edges import with_integer_edges
 from tosmith.passes.integer.interface import with_known_scales
 from tosmith.passes.integer.sweep import fold_regions
 from tosmith.passes.integer.weights import fold_all_but_weights, fold_weights
 from tosmith.passes.simplification import SIMPLIFICATIONS
 
-__all__ = ["fold_all_but_weights", "has_quantization", "to_integer", "with_known_scales"]
+__all__ = [
+    "fold_all_but_weights",
+    "has_quantization",
+    "to_integer",
+    "with_integer_edges",
+    "with_known_scales",
+]
 
 
 def has_quantization(graph: Graph) -> bool:
