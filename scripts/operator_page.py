@@ -6,8 +6,10 @@ from pathlib import Path
 
 from onnx import defs
 
-from tosmith.frontends import onnx, tensorflow, tflite
+from tosmith.frontends import onnx, pytorch, tensorflow, tflite
 from tosmith.frontends.onnx.functions import operators_with_bodies
+from tosmith.frontends.pytorch.complex_numbers import LINEAR
+from tosmith.frontends.pytorch.registry import ON_COMPLEX
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 # Later opsets convert too. The page stops here, so that it does not change with the installed `onnx`.
@@ -20,6 +22,10 @@ Written by `scripts/operator_page.py`. A listed operator converts when its shape
 that decide a shape are constants. A use that TOSA cannot express is refused with the layer's name and the
 reason. All operators of TOSA 1.0 but CUSTOM are read, verified, written and run.
 """
+PYTORCH = """\
+PyTorch decomposes its other operators into these of ATen's. An operator of ATen that depends only on weights
+and sizes converts even if it is not listed, unless it draws random numbers."""
+PYTORCH_NAMESPACES = ("higher_order.", "onnx", "quantized_decomposed.", "torchao.", "torchvision.")
 
 
 def names(operators):
@@ -53,6 +59,12 @@ def page():
     parts += [refusals(onnx.REGISTRY), "## TFLite", names(builtins)]
     parts += ["Custom operators:", names(set(tflite.REGISTRY) - set(builtins)), refusals(tflite.REGISTRY)]
     parts += ["## TensorFlow", names(tensorflow.REGISTRY), refusals(tensorflow.REGISTRY)]
+    listed = {".".join(op.split(".")[:2]) for op in pytorch.REGISTRY}
+    aten = {op.removeprefix("aten.") for op in listed if op.startswith("aten.")}
+    others = {op for op in listed if op.startswith(PYTORCH_NAMESPACES)}
+    on_complex = {op.split(".")[1] for op in ON_COMPLEX} | {op.split(".")[0] for op in LINEAR}
+    parts += ["## PyTorch", PYTORCH, names(aten), "Outside ATen:", names(others)]
+    parts += ["On complex tensors:", names(on_complex), refusals(pytorch.REGISTRY)]
     return "\n\n".join(parts) + "\n"
 
 

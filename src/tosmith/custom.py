@@ -89,7 +89,8 @@ def converts(framework: str, op: str, *, since: int = 0) -> Callable[[Function],
     """Use the decorated function for `op` from version `since` on, in place of any converter of ours.
 
     Its positional parameters are the layer's inputs, and its keyword-only ones the layer's attributes. It
-    returns a `Value`, or a list with one for each output.
+    returns a `Value`, or a list with one for each output. For "pytorch", it takes the operator's own
+    arguments, by position or by name.
     """
     if framework not in USER_CONVERTERS:
         raise InputError(f"there is no framework {framework!r}; there are {', '.join(USER_CONVERTERS)}")

@@ -6,6 +6,7 @@ import zipfile
 
 _LEAF = {"type": None, "context": None, "children_spec": []}
 _TREE = {"type": "builtins.dict", "context": '["scores"]', "children_spec": [_LEAF]}
+_SPEC = json.dumps([1, _TREE])
 _ROWS = {"as_expr": {"expr_str": "Mul(Integer(2), Symbol('s7', positive=True))", "hint": {"as_int": 4}}}
 _TENSOR = {"dtype": 7, "sizes": [{"as_int": 2}], "strides": [{"as_int": 1}], "device": {"type": "cpu"}}
 _NODE = {
@@ -18,7 +19,7 @@ _PROGRAM = {
     "graph_module": {
         "graph": {"nodes": [_NODE], "tensor_values": {"x": _TENSOR | {"sizes": [_ROWS]}}},
         "module_call_graph": [
-            {"signature": {"out_spec": json.dumps([1, _TREE]), "forward_arg_names": ["x"]}}
+            {"signature": {"in_spec": _SPEC, "out_spec": _SPEC, "forward_arg_names": ["x"]}}
         ],
         "treespec_namedtuple_fields": {"Pair": {"field_names": ["low", "high"]}},
     },

@@ -30,11 +30,13 @@ def blocked(
 ) -> Blocked:
     verb = "has" if len(blockers) == 1 else "have"
     lines = [f"{len(blockers)} of {len(nodes)} layers {verb} no TOSA form"]
-    by_cause: dict[tuple[str, str], list[SourceNode]] = {}
+    by_cause: dict[tuple[str, str, str], list[SourceNode]] = {}
     for node, reason in blockers.items():
-        by_cause.setdefault((node.op, reason), []).append(node)
-    for (_, reason), (first, *others) in list(by_cause.items())[:_MOST_BLOCKERS_SHOWN]:
+        by_cause.setdefault((node.op, node.line, reason), []).append(node)
+    for (_, line, reason), (first, *others) in list(by_cause.items())[:_MOST_BLOCKERS_SHOWN]:
         lines.append(f"  {first.layer}{f' and {len(others)} more' if others else ''}: {_shortened(reason)}")
+        if line:
+            lines.append(f"    at {line}")
     if len(by_cause) > _MOST_BLOCKERS_SHOWN:
         lines.append(f"  and {len(by_cause) - _MOST_BLOCKERS_SHOWN} more causes")
     lost = _lost_nodes(nodes, blockers)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ class Converter:
     """
 
     function: Callable[..., Any]
+    is_users: bool = field(default=False, kw_only=True)  # and its frontend has found it
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -35,6 +36,10 @@ class Converter:
     def keywords(self) -> dict[str, inspect.Parameter]:
         return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
+    @cached_property
+    def takes_any_keyword(self) -> bool:
+        return any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+
     def operand(self, index: int) -> inspect.Parameter | None:
         """The parameter that takes this input."""
         rest = next((p for p in self._parameters if p.kind is p.VAR_POSITIONAL), None)
@@ -42,7 +47,7 @@ class Converter:
 
     def check(self, node: SourceNode) -> None:
         """Refuse a layer that the function's signature does not describe, so that nothing is ignored."""
-        if not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
+        if not self.takes_any_keyword:
             for name in node.attrs:
                 if name not in self.keywords or name == "context":
                     raise ConversionError(f"its attribute {name!r} is not supported")
@@ -101,4 +106,4 @@ class Registry:
 
 
 # By framework. The driver looks here first, so a user's converter replaces ours.
-USER_CONVERTERS = {"onnx": Registry(), "tflite": Registry(), "tensorflow": Registry()}
+USER_CONVERTERS = {name: Registry() for name in ("onnx", "tflite", "tensorflow", "pytorch")}

@@ -127,7 +127,8 @@ class Scope:
         return [inner.lookup(name) for name in graph.outputs]
 
     def _users_converter(self, node: SourceNode) -> Converter | None:
-        return USER_CONVERTERS[self.graph.framework].get(node)
+        """PyTorch's are called in another way, so that frontend finds them itself."""
+        return None if self.graph.framework == "pytorch" else USER_CONVERTERS[self.graph.framework].get(node)
 
     def _produced(self, converter: Converter, node: SourceNode, inputs: Sequence[Any]) -> Any:
         origin = current_origin() if self.depth else Origin((node.layer,))
@@ -139,7 +140,7 @@ class Scope:
         except MemoryError as error:
             raise ConversionError("converting it takes more memory than this machine has") from error
         except malformed.FAILURES as error:
-            if self._users_converter(node):
+            if converter.is_users or self._users_converter(node):
                 raise malformed.failure_of_user(converter, error) from error
             raise malformed.refusal(converter, node, inputs) from error
 

@@ -40,6 +40,7 @@ class SourceNode:
     # Variables by name. A layer that names those it writes is kept only if a needed layer reads one.
     state_read: Sequence[str] = ()
     state_written: Sequence[str] = ()
+    line: str = ""  # of the user's code that made it, where the model says
 
     @property
     def layer(self) -> Layer:

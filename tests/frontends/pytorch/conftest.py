@@ -20,3 +20,8 @@ def module_of(torch):
         return module.eval()
 
     return make
+
+
+@pytest.fixture
+def functional(torch):
+    return torch.nn.functional

@@ -115,3 +115,61 @@ def test_a_short_record_is_refused(saved, record, length, message):
     rewrite(saved, record, lambda data: data[:length])
     with pytest.raises(FileError, match=message):
         tosmith.load(saved, shapes={"x": (4, 3)})
+
+
+def test_a_file_gives_the_names_and_results_of_its_program(torch, module_of, tmp_path):
+    def forward(self, pair, steps, *, gain):
+        self.total.add_(1)
+        y = self.block(self.block(pair[0])) * self.table[1:].T.sum(1) + self.total + self.half_precision
+        return {
+            "best one": tuple(y.max(1)),
+            "none": None,
+            "rest": (y.clamp(max=np.inf) * steps * gain).split(2, 1),
+        }
+
+    block = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.ReLU(inplace=True))
+    module = module_of(forward, block=block, total=torch.ones(1), half_precision=torch.ones(3).bfloat16())
+    module.table = torch.randn(3, 4).T
+    program = torch.export.export(module, ((torch.ones(2, 3), torch.ones(0)), 2), {"gain": torch.ones(())})
+    torch.export.save(program, tmp_path / "m.pt2")
+    torch.export.save(program.run_decompositions(), tmp_path / "functional.pt2")
+    feed = {"pair_0": np.float32([[1, 2, 3], [3, -2, 1]]), "pair_1": np.ones(0, "f"), "gain": np.float32(3)}
+
+    def two_runs(source, **cut):
+        session = tosmith.compile(tosmith.load(source, **cut), "reference")
+        return [session.run({name: feed[name] for name in session.inputs}) for _ in range(2)]
+
+    expected = two_runs(program)
+    assert list(expected[0]) == ["best one_0", "best one_1", "rest_0", "rest_1"]
+    np.testing.assert_equal(two_runs(tmp_path / "m.pt2"), expected)
+    np.testing.assert_equal(two_runs(tmp_path / "functional.pt2"), expected)
+    cut = {"end_at": ["block.0@1", "block", "add_1"]}
+    np.testing.assert_equal(two_runs(tmp_path / "m.pt2", **cut), two_runs(program, **cut))
+    assert Verifier(tmp_path / "m.pt2").check(engine="reference").passed
+
+
+def test_a_derived_dimension_keeps_its_range_and_jit_follows_the_sizes(torch, module_of, tmp_path):
+    def forward(self, x, y):
+        return x + y.view(-1, 2).mean(1) + torch.arange(x.shape[0]) / x.shape[0] ** 0.5
+
+    module, rows = module_of(forward), torch.export.Dim("rows", max=9)
+    program = torch.export.export(
+        module, (torch.ones(4), torch.ones(8)), dynamic_shapes=[{0: rows}, {0: 2 * rows}]
+    )
+    torch.export.save(program, tmp_path / "m.pt2")
+    for source in (program, tmp_path / "m.pt2"):
+        session = tosmith.jit(source, engine="reference")
+        for count in (2, 9):
+            x, y = torch.randn(count), torch.randn(2 * count)
+            np.testing.assert_allclose(
+                session.run({"x": x.numpy(), "y": y.numpy()})["output"], module(x, y), 1e-5
+            )
+        for sizes, message in (((3, 8), "makes it 6"), ((10, 20), "at most 9")):
+            with pytest.raises(InputError, match=message):
+                tosmith.load(source, shapes={"x": sizes[:1], "y": sizes[1:]})
+
+
+def test_an_operator_that_is_not_installed_is_named(saved):
+    rewrite(saved, "model.json", lambda text: text.replace(b"aten.repeat.", b"aten.newfangled."))
+    with pytest.raises(FileError, match=r"aten\.newfangled\.default, which is not installed"):
+        tosmith.load(saved)

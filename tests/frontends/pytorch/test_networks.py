@@ -29,7 +29,8 @@ def check(torch, tmp_path):
 
 def test_the_sobel_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(Path(__file__).parents[3] / "examples" / "pytorch_sobel.py")  # it compares with PyTorch
+    example = Path(__file__).parents[3] / "examples" / "pytorch_sobel.py"
+    runpy.run_path(str(example))  # it compares with PyTorch
     assert "tosa.conv2d" in arm.validate(tmp_path / "sobel.tosa")
 
 

@@ -1,15 +1,13 @@
 """Opening a .pt2 file without running anything that is stored in it.
 
-`torch.export.load` unpickles sample inputs and some weights, and loads compiled libraries. So it never sees
-the user's file: it gets a new archive, of the raw weights and of the graph as `screening` leaves it.
+`torch.export.load` unpickles sample inputs and some weights, evaluates text and loads compiled libraries. So
+it is never called: the graph is JSON and the weights are raw bytes, and both are read here.
 """
 
-import io
 import json
 import math
 import operator
 import re
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +16,8 @@ from typing import Any
 
 from tosmith.errors import ConversionError, FileError
 from tosmith.files import read_bytes
-from tosmith.frontends.pytorch.quiet import quietly
-from tosmith.frontends.pytorch.screening import Unsafe, screened
+from tosmith.frontends.pytorch.ports import Container
+from tosmith.frontends.pytorch.screening import Unsafe, screen, screen_name
 from tosmith.frontends.zip_records import Records, is_zip
 from tosmith.ir import check_count, format_shape
 
@@ -33,15 +31,24 @@ _HOW_TO_EXPORT = """
     program = torch.export.export(model.eval(), (example_input,))
     torch.export.save(program, "model.pt2")"""
 _SAVE_AGAIN = "\n  if you trust the file:  tosmith.load(torch.export.load(path))"
-# What JSON of another structure raises while it is screened.
+# What JSON of another structure raises while it is read.
 _MISSHAPEN = (AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Weight:
+    record: str  # tied weights share one
+    meta: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Archive:
     path: Path
-    records: dict[str, bytes]
-    guards: list[str]  # Python expressions over the inputs' sizes, which PyTorch would run
+    program: Mapping[str, Any]  # as PyTorch's schema of exported programs has it
+    arguments: Container | None
+    results: Container | None
+    weights: Mapping[str, Weight]
+    records: Mapping[str, bytes]
 
 
 def checked_archive(path: Path) -> Archive:
@@ -52,7 +59,7 @@ def checked_archive(path: Path) -> Archive:
         names = records.names if records else []
         _check_kind(path, {name.partition("/")[2] or name for name in names}, data[:32])
         assert records
-        return _copied(path, records)
+        return _contents(path, records)
     except Unsafe as reason:
         raise FileError(f"'{path}' is refused, as loading it could run code: {reason}{_SAVE_AGAIN}") from None
 
@@ -79,31 +86,54 @@ def _check_kind(path: Path, names: set[str], start: bytes) -> None:
     raise FileError(f"'{path}' is {what}" + _HOW_TO_EXPORT.format(path=str(path)))
 
 
-def _copied(path: Path, records: Records) -> Archive:
+def _contents(path: Path, records: Records) -> Archive:
     root = records.names[0].partition("/")[0]
 
     def read(name: str) -> bytes:
         return records.read(f"{root}/{name}")
 
+    if read("byteorder") != b"little":
+        raise FileError(f"'{path}' does not say that its weights are little-endian{_SAVE_AGAIN}")
     with _as_damage(path, _GRAPH):
         program = json.loads(read(_GRAPH))
-        guards = [str(guard) for guard in program.pop("guards_code", ())]
-        copies = {_GRAPH: json.dumps(screened(program)).encode(), "data/sample_inputs/model.pt": b""}
-    copies |= {
-        name: read(name) for name in ("archive_format", "archive_version", ".data/version", "byteorder")
-    }
+        screen(program)
+        module = program["graph_module"]
+        call, named_tuples = (
+            module["module_call_graph"][0]["signature"],
+            module.get("treespec_namedtuple_fields"),
+        )
+        sides = [
+            _container(json.loads(call[side])[1], named_tuples or {}) for side in ("in_spec", "out_spec")
+        ]
+    weights, stored = {}, {}
     for name in _TABLES:
         with _as_damage(path, name):
-            table = json.loads(read(name))
-            for weight, entry in table["config"].items():
+            for weight, entry in json.loads(read(name))["config"].items():
                 if entry["use_pickle"] or not re.fullmatch(r"(weight|tensor)_\d+", entry["path_name"]):
                     raise Unsafe(f"{weight!r} is a pickled object, not a plain tensor")
                 record = f"{name.rpartition('/')[0]}/{entry['path_name']}"
-                if record not in copies:  # tied weights share one
-                    copies[record] = read(record)
-                _check_weight(path, weight, entry["tensor_meta"], len(copies[record]))
-            copies[name] = json.dumps(screened(table)).encode()
-    return Archive(path, copies, guards)
+                if record not in stored:
+                    stored[record] = read(record)
+                _check_weight(path, weight, entry["tensor_meta"], len(stored[record]))
+                weights[weight] = Weight(record, entry["tensor_meta"])
+    return Archive(path, program, sides[0], sides[1], weights, stored)
+
+
+def _container(tree: Mapping[str, Any], named_tuples: Mapping[str, Any]) -> Container | None:
+    """Only the names of its items are kept, so the user's own classes need not be importable."""
+    if tree["type"] is None:
+        return None
+    context = tree["context"]
+    if tree["type"] == "collections.namedtuple":
+        context = named_tuples.get(context, {}).get("field_names")
+    elif tree["type"] == "collections.defaultdict":
+        context = context["dict_context"]
+    elif isinstance(context, str) and context.startswith("["):
+        context = json.loads(context)
+    container = Container(context, [_container(child, named_tuples) for child in tree["children_spec"]])
+    for key in container.keys:
+        screen_name(str(key), "key")
+    return container
 
 
 @contextmanager
@@ -118,7 +148,7 @@ def _as_damage(path: Path, record: str) -> Iterator[None]:
 
 
 def _check_weight(path: Path, name: str, meta: Mapping[str, Any], stored_bytes: int) -> None:
-    """Strides of 0 let a few stored bytes stand for a tensor of any size, which the exporter writes out."""
+    """Strides of 0 let a few stored bytes stand for a tensor of any size, which is then written out."""
     shape = tuple(operator.index(size["as_int"]) for size in meta["sizes"])
     count = math.prod(shape)
     if count and not stored_bytes:
@@ -129,16 +159,3 @@ def _check_weight(path: Path, name: str, meta: Mapping[str, Any], stored_bytes: 
         check_count(f"{what}, so at least {repeated:,} elements repeat", repeated, _MOST_REPEATED)
     except ConversionError as error:
         raise FileError(str(error)) from None
-
-
-def load_program(archive: Archive) -> Any:
-    from torch.export.pt2_archive._package import load_pt2
-
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as copy:
-        for name, record in archive.records.items():
-            copy.writestr(f"model/{name}", record)
-    data.seek(0)
-    # torch.export.load calls this, but only logs why it fails.
-    with quietly(FileError, f"'{archive.path}' is damaged, or is from another version of PyTorch"):
-        return load_pt2(data).exported_programs["model"]

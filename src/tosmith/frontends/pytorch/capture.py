@@ -25,11 +25,17 @@ def capture(module: Any, example_inputs: Any, notes: list[str]) -> Any:
             f"a PyTorch module does not know its inputs, so {name} needs an example of each\n"
             "  give them with:  tosmith.load(module, example_inputs=(x,))"
         )
+    if any(hasattr(part, "_packed_params") for part in module.modules()):
+        raise ConversionError(
+            f"{name} has packed weights from torch.ao's convert, which torch.export cannot read\n"
+            "  pass the module that prepare_qat made, before convert, or quantize it with convert_pt2e"
+        )
     with quietly(InputError, f"{name} cannot be copied to the CPU", "pass torch.export.export(module, ...)"):
         own = _copy(module).cpu()
         with suppress(NotImplementedError):  # what `ExportedProgram.module()` returns has no modes
             own.eval()
-    if any(part.training for part in module.modules()) and not own.training:
+        _freeze_ranges(own, notes)
+    if any(part.training for part in module.modules()) and not own.training and not _is_exported(module):
         notes.append(f"{name} is in training mode, and is converted as after .eval()")
     way_out = "forward() must run on example_inputs, and may branch on data only through torch.cond"
     with quietly(ConversionError, f"torch.export cannot trace {name}", way_out) as warnings:
@@ -51,6 +57,34 @@ def _check_assigned(attributes: list[str], program: Any, notes: list[str]) -> No
                 f"forward() keeps self.{attribute} for its next call, which torch.export drops\n  {way_out}"
             )
         notes.append(f"forward() assigns self.{attribute}, and every run is as its first call; {way_out}")
+
+
+def _is_exported(module: Any) -> bool:
+    """Such a module, as pt2e makes, is a graph of ATen's operators, and its mode changes nothing."""
+    import torch
+
+    is_graph = isinstance(module, torch.fx.GraphModule)
+    return is_graph and any(hasattr(node.target, "_schema") for node in module.graph.nodes)
+
+
+def _freeze_ranges(module: Any, notes: list[str]) -> None:
+    """A module that fakes quantization goes on observing after .eval(), and branches on its switches."""
+    parts = [part for part in module.modules() if hasattr(part, "fake_quant_enabled")]
+    switches = [
+        (part, name)
+        for part in parts
+        for name in ("observer_enabled", "static_enabled")
+        if hasattr(part, name)
+    ]
+    if any(getattr(part, name).item() for part, name in switches):
+        notes.append("observers are switched on; the model is converted with the scales that it has now")
+    for part, name in switches:
+        getattr(part, name).zero_()
+    for part, name in [*switches, *((part, "fake_quant_enabled") for part in parts)]:
+        if not any("Fused" in base.__name__ for base in type(part).__mro__):  # whose operator reads them
+            fixed = getattr(part, name).tolist()
+            delattr(part, name)
+            setattr(part, name, fixed)
 
 
 def _copy(module: Any) -> Any:

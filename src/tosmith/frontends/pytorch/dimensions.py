@@ -1,15 +1,18 @@
 """A program with dynamic dimensions holds only for the sizes that its export assumed."""
 
 import ast
+import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from tosmith.errors import InputError
 from tosmith.frontends.context import Context
-from tosmith.frontends.pytorch.ports import Port, input_ports
-from tosmith.frontends.pytorch.registry import converts
-from tosmith.frontends.source import SourceNode
+from tosmith.frontends.pytorch.ports import Keys, input_nodes, interface_of
+from tosmith.frontends.pytorch.registry import REGISTRY
 from tosmith.ir import Shape
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -18,74 +21,117 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
     ast.Gt: operator.gt, ast.GtE: operator.ge, ast.And: all, ast.Or: any,
 }  # fmt: skip
+_FUNCTIONS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "Min": min, "Max": max}
+_INFIXES = {"Add": " + ", "Mul": "*", "FloorDiv": "//", "Mod": "%", "PythonMod": "%"}
+_SYMBOL = re.compile(r"\b[a-z]{1,3}\d+\b")
 # Python's parser gives the last two for an expression that nests too deeply.
 _UNREADABLE = (ArithmeticError, KeyError, SyntaxError, TypeError, ValueError, MemoryError, RecursionError)
 _WAY_OUT = "\n  give other sizes with --shape, or export the model with examples of these"
 
 
-def size_check(program: Any, guards: Sequence[str]) -> list[SourceNode]:
+@dataclass(frozen=True)
+class SizeRules:
+    """Formulas and guards are Python text from the model, so they are worked out here and never run."""
+
+    keys: Sequence[Keys]  # of each input, as the guards spell it
+    shapes: Sequence[tuple[int | str, ...]]  # with formulas such as s7 and 2*s7
+    ranges: Mapping[str, tuple[float, float]]  # by symbol
+    guards: Sequence[str]
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(isinstance(dim, str) for shape in self.shapes for dim in shape)
+
+
+def size_rules(exported: Any) -> SizeRules:
+    examples = {node.name: node.meta.get("val") for node in exported.graph.nodes}
+    shapes = [getattr(examples[node], "shape", ()) for node in input_nodes(exported)]
+    return SizeRules(
+        interface_of(exported)[0],
+        [tuple(int(text) if text.isdecimal() else text for text in map(str, shape)) for shape in shapes],
+        {str(x): (float(span.lower), float(span.upper)) for x, span in exported.range_constraints.items()},
+        # PyTorch has no public name for them. Were this one to go, the note would say so.
+        getattr(exported, "_guards_code", ["conditions that this release of PyTorch does not tell"]),
+    )
+
+
+def plain_formula(text: str) -> str:
+    """2*s7, for the Mul(Integer(2), Symbol('s7', positive=True)) that a file has."""
+
+    def plain(node: ast.expr, is_inner: bool) -> str:
+        match node:
+            case ast.Call(ast.Name("Symbol"), [ast.Constant(str() as name)]):
+                return name
+            case ast.Call(ast.Name("Integer"), [number]):
+                return ast.unparse(number)
+            case ast.Call(ast.Name(name), terms) if name in _INFIXES:
+                formula = _INFIXES[name].join(plain(term, True) for term in terms)
+                return f"({formula})" if is_inner else formula
+            case ast.Call(ast.Name(name), terms):
+                return f"{name}({', '.join(plain(term, False) for term in terms)})"
+        return ast.unparse(node)
+
+    return plain(ast.parse(text, mode="eval").body, False)
+
+
+@REGISTRY.converts("torch.CheckSizes")
+def check_sizes(*, rules: Sequence[SizeRules], context: Context) -> list[Any]:
     """A layer with no operands, which sees the inputs once they have their sizes."""
-    if not program.range_constraints:
-        return []
-    attrs = {"program": program, "guards": guards}
-    return [SourceNode("input sizes", "torch.CheckSizes", [], [], attrs, has_effects=True)]
-
-
-@converts("torch.CheckSizes")
-def check_sizes(*, program: Any, guards: Sequence[str], context: Context) -> list[Any]:
-    given = context.scope.run.inputs
-    ports = zip(input_ports(program), context.scope.graph.inputs, strict=True)
-    shapes = {port: given[name].shape for port, name in ports if name in given}
-    _check_ranges(program, shapes)
-    sizes = {
-        "L" + "".join(f"[{key!r}]" for key in port.keys) + f".size()[{axis}]": size
-        for port, shape in shapes.items()
-        for axis, size in enumerate(shape)
-    }
-    for guard in guards:
-        try:
-            holds = _value(ast.parse(guard, mode="eval").body, sizes)
-        except _UNREADABLE:
-            context.note(f"the export assumed {guard}, which is not checked")
-            continue
-        if not holds:
-            raise InputError(f"--shape: the export assumed {guard}, which these sizes break{_WAY_OUT}")
+    given, names = context.scope.run.inputs, context.scope.graph.inputs
+    shapes = {k: given[name].shape for k, name in enumerate(names) if name in given}
+    for each in rules:
+        _check_dimensions(each, shapes, names)
+        sizes = {
+            "L" + "".join(f"[{key!r}]" for key in each.keys[k]) + f".size()[{axis}]": size
+            for k, shape in shapes.items()
+            for axis, size in enumerate(shape)
+        }
+        for guard in each.guards:
+            holds = _value(guard, sizes)
+            if holds is None:
+                context.note(f"the export assumed {guard}, which is not checked")
+            elif not holds:
+                raise InputError(f"--shape: the export assumed {guard}, which these sizes break{_WAY_OUT}")
     return []
 
 
-def _check_ranges(program: Any, shapes: Mapping[Port, Shape]) -> None:
-    examples = {node.name: node.meta.get("val") for node in program.graph.nodes}
+def _check_dimensions(rules: SizeRules, shapes: Mapping[int, Shape], names: Sequence[str]) -> None:
     dims = [
-        (f"dimension {axis} of input {port.name!r} is {size}", dim.node.expr, size)
-        for port, shape in shapes.items()
-        for axis, (dim, size) in enumerate(zip(getattr(examples[port.node], "shape", ()), shape, strict=True))
-        if not isinstance(dim, int)
+        (f"dimension {axis} of input {names[k]!r} is {size}", str(dim), size)
+        for k, shape in shapes.items()
+        for axis, (dim, size) in enumerate(zip(rules.shapes[k], shape, strict=False))  # complex has one more
     ]
-    symbols = {formula: size for _, formula, size in reversed(dims) if formula.is_Symbol}
+    symbols = {formula: size for _, formula, size in reversed(dims) if _SYMBOL.fullmatch(formula)}
     for fact, formula, size in dims:
-        if (tied := formula.subs(symbols)).is_number and tied != size:
-            raise InputError(
-                f"--shape: {fact}, and the export ties it to another that makes it {tied}{_WAY_OUT}"
-            )
-        if limits := program.range_constraints.get(formula):
-            # PyTorch records a least size of 2 for every dimension, and itself lets 0 and 1 pass.
-            if limits.lower > 2 and size < limits.lower:
-                raise InputError(f"--shape: {fact}, and was exported for at least {limits.lower}{_WAY_OUT}")
-            if size > limits.upper:
-                raise InputError(f"--shape: {fact}, and was exported for at most {limits.upper}{_WAY_OUT}")
+        if (tied := _value(formula, symbols)) not in (None, size):
+            cause = "fixes it at" if formula.isdecimal() else "ties it to another that makes it"
+            raise InputError(f"--shape: {fact}, and the export {cause} {tied}{_WAY_OUT}")
+        limits = {name: rules.ranges.get(name, (0, math.inf)) for name in _SYMBOL.findall(formula)}
+        least, most = (_value(formula, {name: span[end] for name, span in limits.items()}) for end in (0, 1))
+        # PyTorch records a least size of 2 for every dimension, and itself lets 0 and 1 pass.
+        if least is not None and size < least and any(low > 2 for low, _ in limits.values()):
+            raise InputError(f"--shape: {fact}, and was exported for at least {least:.0f}{_WAY_OUT}")
+        if most is not None and size > most:
+            raise InputError(f"--shape: {fact}, and was exported for at most {most:.0f}{_WAY_OUT}")
 
 
-def _value(node: ast.expr, sizes: Mapping[str, int]) -> Any:
-    """A guard is Python text from the model, so it is worked out here and never run."""
-    match node:
-        case ast.Constant(int() | float() as number):
-            return number
-        case ast.UnaryOp(op, x):
-            return _OPERATORS[type(op)](_value(x, sizes))
-        case ast.BinOp(x, op, y) | ast.Compare(x, [op], [y]):
-            return _OPERATORS[type(op)](_value(x, sizes), _value(y, sizes))
-        case ast.BoolOp(op, operands):
-            return _OPERATORS[type(op)](_value(x, sizes) for x in operands)
-        case ast.Call(ast.Name("min" | "max" as name), operands):
-            return (min if name == "min" else max)(_value(x, sizes) for x in operands)
-    return sizes[ast.unparse(node)]
+def _value(text: str, sizes: Mapping[str, float]) -> Any:
+    """None if the text is more than arithmetic on these sizes."""
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int() | float() as number):
+                return number
+            case ast.UnaryOp(op, x):
+                return _OPERATORS[type(op)](value(x))
+            case ast.BinOp(x, op, y) | ast.Compare(x, [op], [y]):
+                return _OPERATORS[type(op)](value(x), value(y))
+            case ast.BoolOp(op, operands):
+                return _OPERATORS[type(op)](map(value, operands))
+            case ast.Call(ast.Name(name), operands):
+                return _FUNCTIONS[name](map(value, operands))
+        return sizes[ast.unparse(node)]
+
+    with suppress(*_UNREADABLE):
+        return value(ast.parse(text, mode="eval").body)
+    return None

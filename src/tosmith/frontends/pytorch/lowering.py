@@ -1,92 +1,66 @@
-"""From an `ExportedProgram` to ONNX, with nothing that the exporter would silently leave out."""
+"""Has PyTorch take the changes in place out of a program, and decompose the operators that we lack."""
 
+import operator
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from tosmith.errors import ConversionError, require
-from tosmith.frontends.pytorch.ports import input_ports
+from tosmith.frontends.pytorch.calls import operator_name
+from tosmith.frontends.pytorch.program import Program
 from tosmith.frontends.pytorch.quiet import quietly
+from tosmith.frontends.pytorch.registry import REGISTRY
+from tosmith.frontends.registry import USER_CONVERTERS
 
-_OPSET = 20
+_FAILING = re.compile(r"While executing .*?target=torch\.ops\.([\w.]+?)(\.default)?\]")
+_OBSERVING = "aten._fused_moving_avg_obs_fq_helper_functional"
+_FIRST_RANGE = 2  # among its results
 
 
 @dataclass(frozen=True)
 class Lowered:
-    original: Any  # the ExportedProgram as it came
-    exported: Any  # an ONNXProgram, whose first outputs are the new values of `state`
-    state: list[str]  # the buffers and parameters that a call changes
-
-    @property
-    def decomposed(self) -> Any:
-        """The ExportedProgram whose nodes the ONNX tensors are named after."""
-        return self.exported.exported_program
+    program: Program
+    decomposed: Any  # an ExportedProgram, whose nodes are the layers
+    state: dict[str, Any]  # for each buffer or parameter that a call changes, the node of its new value
 
 
-def lower(program: Any, notes: list[str]) -> Lowered:
-    _refuse_training(program)
-    for name, tensor in program.state_dict.items():
+def lower(program: Program) -> Lowered:
+    for name, tensor in program.exported.state_dict.items():
         require(
             not tensor.is_meta, f"{name!r} is on the meta device, and has no values; load the weights first"
         )
-    exported = _export(program)
-    signature = exported.exported_program.graph_signature
-    changed = set(signature.user_inputs_to_mutate.values())
-    notes += [
-        f"forward() changes input {port.name!r} in place; the converted model leaves the caller's array alone"
-        for port in input_ports(exported.exported_program)
-        if port.node in changed
-    ]
-    state = {**signature.parameters_to_mutate, **signature.buffers_to_mutate}
-    if not state:
-        return Lowered(program, exported, [])
-    pure, names = _returning_state(exported.exported_program)
-    return Lowered(program, _export(pure), names)
+    with quietly(ConversionError, "PyTorch cannot decompose the model into its core operators"):
+        decomposed = _decomposed(
+            program.exported, {*REGISTRY, *REGISTRY.refusals, *USER_CONVERTERS["pytorch"]}
+        )
+    results = zip(
+        decomposed.graph_signature.output_specs, decomposed.graph.output_node().args[0], strict=True
+    )
+    state = {
+        spec.target: node
+        for spec, node in results
+        if spec.kind.name in ("BUFFER_MUTATION", "PARAMETER_MUTATION") and not _is_observed_range(node)
+    }
+    return Lowered(program, decomposed, state)
 
 
-def _export(program: Any) -> Any:
+def _decomposed(exported: Any, whole: set[str]) -> Any:
+    """An operator whose decomposition fails stays whole, and is then refused by name like any other."""
     import torch
 
-    with quietly(ConversionError, "PyTorch's ONNX exporter cannot translate the model"):
-        # Its optimizer changes values: it takes x + 1e-9 for x, and so removes guards against dividing by 0.
-        return torch.onnx.export(program, dynamo=True, optimize=False, verbose=False, opset_version=_OPSET)
+    table = torch.export.default_decompositions()
+    for op in [op for op in table if operator_name(op) in whole]:
+        del table[op]
+    try:
+        return exported.run_decompositions(table)
+    except Exception as error:
+        culprit = _FAILING.search(str(error))
+        if not culprit or culprit[1] in whole:
+            raise
+        return _decomposed(exported, {*whole, culprit[1]})
 
 
-def _returning_state(program: Any) -> tuple[Any, list[str]]:
-    """The exporter drops what a program stores in its buffers, so make plain outputs of that."""
-    from torch.export.graph_signature import OutputKind, OutputSpec
-    from torch.utils._pytree import tree_structure
-
-    output = program.graph.output_node()
-    results = list(zip(program.graph_signature.output_specs, output.args[0], strict=True))
-    stored = [r for r in results if r[0].kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)]
-    kept = [*stored, *(r for r in results if r[0].kind is OutputKind.USER_OUTPUT)]
-    output.args = (tuple(node for _, node in kept),)
-    program.graph_module.recompile()
-    program.graph_signature.output_specs = [OutputSpec(OutputKind.USER_OUTPUT, s.arg, None) for s, _ in kept]
-    program.module_call_graph[0].signature.out_spec = tree_structure((0,) * len(kept))
-    return program, [spec.target for spec, _ in stored]
-
-
-def _refuse_training(program: Any) -> None:
-    graphs = [part.graph for part in program.graph_module.modules() if hasattr(part, "graph")]
-    for node in (node for graph in graphs for node in graph.nodes):
-        if hasattr(node.target, "_schema") and (what := _training_behaviour(node)):
-            paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values() if path]
-            raise ConversionError(
-                f"layer {(paths or [node.name])[-1]!r} ({node.target}) {what}, as in training\n"
-                "  call .eval() before exporting; pass training=self.training to functions such as F.dropout"
-            )
-
-
-def _training_behaviour(node: Any) -> str | None:
-    schema = node.target._schema
-    given = dict(zip((argument.name for argument in schema.arguments), node.args, strict=False)) | node.kwargs
-    if given.get("dropout_p"):
-        return "drops values at random"
-    if not any(given.get(flag) for flag in ("train", "training", "use_input_stats")):
-        return None
-    if given.get("p") or given.get("dropout"):
-        return "drops values at random"
-    if given.get("running_mean") is not None:  # without one, it uses the batch's statistics in any mode
-        return "uses the batch's statistics"
-    return "draws its slopes at random" if "rrelu" in schema.name else None
+def _is_observed_range(node: Any) -> bool:
+    """It does not change, because the converter refuses an observer that is switched on."""
+    sources = [operator_name(source.target) for source in node.all_input_nodes]
+    return node.target is operator.getitem and sources == [_OBSERVING] and node.args[1] >= _FIRST_RANGE

@@ -1,6 +1,6 @@
-"""PyTorch. A whole model's outputs come from the exported program, as it was before the ONNX exporter.
+"""PyTorch. A whole model's outputs come from the exported program, as it was before it was decomposed.
 
-Inner tensors come from the exporter's decomposition of it. Those that exist only in the ONNX are left out.
+Inner tensors come from its decomposition.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import torch
 from tosmith.frontends.pytorch.arrays import to_array, to_tensor
 from tosmith.frontends.pytorch.lowering import Lowered
 from tosmith.frontends.pytorch.naming import Names
-from tosmith.frontends.pytorch.ports import input_ports, output_ports
+from tosmith.frontends.pytorch.ports import input_nodes, output_nodes
 from tosmith.verify.runtimes import Arrays, Part, Run
 
 NAME = "PyTorch"
@@ -22,28 +22,25 @@ def start(part: Part, wanted: Sequence[str]) -> Run:
     lowered: Lowered = part.graph.metadata["lowered"]
     names: Names = part.graph.metadata["names"]
     if not part.is_cut and set(wanted) <= set(names.outputs):
-        return _whole(lowered.original, names)
-    for name in (*part.inputs, *part.outputs):
-        if name not in names.nodes:
-            raise LookupError(f"{name!r} lies inside one of its operators; cut at a module's result")
-    return _between(lowered, names, [name for name in wanted if name in names.nodes])
+        return _whole(lowered.program.exported, names)
+    return _between(lowered, names, wanted)
 
 
 def _whole(program: Any, names: Names) -> Run:
     stored = _stored(program)
     specs = program.graph_signature.output_specs
     nodes = {node.name: node for node in program.graph.nodes}
-    inputs = dict(zip(names.inputs, input_ports(program), strict=True))
-    outputs = dict(zip(names.outputs, output_ports(program), strict=True))
+    inputs = dict(zip(names.inputs, input_nodes(program), strict=True))
+    outputs = dict(zip(names.outputs, output_nodes(program), strict=True))
     # A functional program returns the new values of its buffers. Any other changes them in place.
     updates = {
         s.target: s.arg.name for s in specs if s.kind.name in ("BUFFER_MUTATION", "PARAMETER_MUTATION")
     }
 
     def run(arrays: Arrays) -> Arrays:
-        given = {port.node: _operand(arrays[name], nodes[port.node]) for name, port in inputs.items()}
+        given = {node: _operand(arrays[name], nodes[node]) for name, node in inputs.items()}
         values = _evaluate(program, stored, given, list(nodes.values()))
-        results = {name: _result(values[port.node]) for name, port in outputs.items()}
+        results = {name: _result(values[node]) for name, node in outputs.items()}
         stored.update({buffer: values[node] for buffer, node in updates.items()})
         return results
 
@@ -54,7 +51,7 @@ def _between(lowered: Lowered, names: Names, wanted: Sequence[str]) -> Run:
     program = lowered.decomposed
     stored = _stored(program)
     nodes = {node.name: node for node in program.graph.nodes}
-    new_values = dict(zip(lowered.state, program.graph.output_node().args[0], strict=False))
+    new_values = lowered.state
     buffers = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
 
     def run(arrays: Arrays) -> Arrays:
