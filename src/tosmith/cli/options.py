@@ -32,6 +32,11 @@ class IoLayout(StrEnum):
     NHWC = "nhwc"
 
 
+class IoType(StrEnum):
+    SOURCE = "source"
+    INTEGER = "integer"
+
+
 def _known_engine(name: str) -> str:
     from tosmith.engines import ENGINES
 
@@ -114,6 +119,10 @@ class Selection:
             help="nhwc makes NCHW image inputs and outputs channels-last.",
         ),
     ] = IoLayout.SOURCE
+    io_type: Annotated[
+        IoType,
+        typer.Option("--io-type", help="integer gives a quantized model integer inputs and outputs."),
+    ] = IoType.SOURCE
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `tosmith.load`."""
@@ -129,6 +138,7 @@ class Selection:
             "checkpoint": self.checkpoint,
             "rounding": self.rounding.value,
             "io_layout": self.io_layout.value,
+            "io_type": self.io_type.value,
         }
 
     def load(self, path: Path) -> Model:

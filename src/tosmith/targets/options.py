@@ -10,7 +10,7 @@ from tosmith.model.sources import Source, read_source
 
 _READING = ("signature", "checkpoint", "example_inputs")
 _CUTTING = ("shapes", "start_at", "end_at")
-_CONVERTING = ("rounding", "io_layout")
+_CONVERTING = ("rounding", "io_layout", "io_type")
 
 
 def check_names(options: Mapping[str, Any]) -> None:

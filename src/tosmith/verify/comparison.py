@@ -43,7 +43,7 @@ class Tolerance:
 
     @staticmethod
     def suited_to(graph: Graph, roundings: int = 0) -> "Tolerance":
-        """By the coarsest float type of the graph, or by the number of ONNX layers that quantize."""
+        """By the coarsest float type of the graph, or by the number of source layers that quantize."""
         if roundings:
             return Tolerance(_SHARE_AFTER_ROUNDING, _NOISE, steps=roundings, capped=True, rounds=True)
         return float_tolerance(y.dtype for node in graph.walk() for y in node.outputs)

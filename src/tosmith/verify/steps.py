@@ -8,11 +8,11 @@ from tosmith import ops
 from tosmith.frontends.source import SourceNode
 from tosmith.ir import DType, TensorSpec, Value, tosa
 
-_ROUNDING_OPERATORS = ("QuantizeLinear", "QLinear", "QGemm")
+_ROUNDING_OPERATORS = ("QuantizeLinear", "QLinear", "QGemm", ".quantize_", "fake_quant", "_obs_fq_")
 
 
 def count_roundings(layers: Iterable[SourceNode]) -> int:
-    """The ONNX layers that quantize. ONNX defines them in floats, so integer kernels round otherwise."""
+    """The layers of ONNX and PyTorch that quantize. Both compute in floats, so integers round otherwise."""
     return sum(any(word in layer.op for word in _ROUNDING_OPERATORS) for layer in layers)
 
 

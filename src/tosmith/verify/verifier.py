@@ -15,6 +15,7 @@ from tosmith.ir import Array, Shape, TensorSpec, tosa
 from tosmith.model import Model, compile, load
 from tosmith.model.carrier import checked, quantized, real_values, stands_for_integers, wrong_names
 from tosmith.model.layout import TO_NCHW, IoLayout, permuted
+from tosmith.model.loading import IoType
 from tosmith.model.sources import is_tosa, read_source
 from tosmith.verify.comparison import Difference, Tolerance, compare
 from tosmith.verify.divergence import first_divergence, matching_witnesses, own_witnesses
@@ -56,6 +57,7 @@ class Verifier:
         checkpoint: str | os.PathLike[str] | None = None,
         example_inputs: Any = None,
         io_layout: IoLayout = "source",
+        io_type: IoType = "source",
     ) -> None:
         if is_tosa(source):
             raise InputError(f"'{source}' is TOSA already; name its source first:  verify SOURCE CONVERTED")
@@ -78,6 +80,9 @@ class Verifier:
         relayout = self.model._relayout
         self.notes = list(self.model.notes)
         self._checked = saved or self.model
+        if not saved and io_type != "source":  # `model` keeps the floats that the source's runtime takes
+            self._checked = convert(shapes=shapes, io_type=io_type)
+            self.notes = list(self._checked.notes)
         self._input_names = _paired("inputs", self.model.inputs, self._checked.inputs, self.notes)
         self._output_names = _paired("outputs", self.model.outputs, self._checked.outputs, self.notes)
         # A second run on the same sample shows the state that the first one left.
@@ -123,6 +128,7 @@ class Verifier:
         results = list(self._run(self._checked, inputs, settings))
         if self._is_quantized_form:
             return self._noise_report(results, expected, tolerance, is_random)
+        results = [self._as_source_gives(result) for result in results]
 
         def differences_given(nudged: Sequence[Arrays]) -> list[list[Difference]]:
             names = self._output_names.items()
@@ -177,6 +183,15 @@ class Verifier:
             return {name: taken(name, sample[name], spec) for name, spec in specs.items()}
         except InputError as error:
             raise _UnfitInputs(*error.args) from None
+
+    def _as_source_gives(self, result: Arrays) -> Arrays:
+        """Real values, where the converted model gives the integers that the source dequantizes."""
+        real = dict(result)
+        for name, own in self._output_names.items():
+            source, converted = self.model.outputs[name], self._checked.outputs[own]
+            if _stands_for(source, converted):
+                real[own] = real_values(result[own], converted).astype(source.dtype)
+        return real
 
     def _random_trial(self, count: int, seed: int) -> tuple[list[Arrays], list[Arrays]]:
         ranges = ranges_for(self.model)

@@ -7,6 +7,7 @@ from support.torch_cases import as_module, assert_matches_pytorch, assert_same, 
 
 import tosmith
 from tosmith.errors import ConversionError, InputError
+from tosmith.verify import Verifier
 
 pytestmark = pytest.mark.frameworks
 
@@ -219,3 +220,16 @@ def test_an_edge_without_one_scale_stays_float(torch):
     assert_same(results_of(model, inputs), expected_of(net, inputs))
     with pytest.raises(InputError, match="tosmith quantize"):
         tosmith.load(torch.nn.ReLU(), example_inputs=inputs[0], io_type="integer")
+
+
+def test_the_command_line_makes_integer_edges_and_verifies_them(torch, net, picture, tmp_path, monkeypatch):
+    from tosmith.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    torch.export.save(torch.export.export(with_pt2e(torch, net, picture), (picture,)), "net.pt2")
+    with pytest.raises(SystemExit):
+        main(["convert", "net.pt2", "--io-type", "integer", "--io-layout", "nhwc", "-o", "net.tosa"])
+    assert str(tosmith.load("net.tosa").inputs["x"]) == "int8[2,8,8,3]"
+    assert Verifier("net.pt2", "net.tosa", io_layout="nhwc").check(engine="reference").passed
+    for io_type in ("source", "integer"):
+        assert Verifier("net.pt2", io_type=io_type).check(engine="reference").passed
