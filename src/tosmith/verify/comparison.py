@@ -9,7 +9,7 @@ import numpy as np
 from tosmith.errors import InputError
 from tosmith.ir import Array, DType, Graph, format_shape
 
-_FLOAT32_TOLERANCE = 1e-4  # for float64 too, which TOSA computes in float32
+_FLOAT32_TOLERANCE = 1e-4  # for float64 too, which a written file holds as float32
 _COARSER_TOLERANCES = {DType.FP16: 1e-2, DType.BF16: 5e-2, DType.FP8E4M3: 0.13, DType.FP8E5M2: 0.26}
 # The runtimes' sigmoid and tanh are right to a few float32 steps of 1, however small the result is.
 _NOISE = 4 * float(np.finfo(np.float32).eps)
