@@ -15,12 +15,13 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
 from support.mutations import mutate_bytes
-from tosmith import TosmithError, TosmithWarning
+from tosmith import ExecutionError, TosmithError, TosmithWarning
 
 TESTS = Path(__file__).parents[1]
 MOST_BYTES = 1 << 30  # beyond what the sound files need
@@ -108,7 +109,8 @@ def _serve(name, cases, work):
     (work / "files").mkdir()
     sound = {path: path.read_bytes() for path in parser.sound_files(work / "files")}
     for path in sound:
-        parser.use(path)
+        with suppress(ExecutionError):  # made-up inputs may hold an index that is out of range
+            parser.use(path)
     _cap_memory()
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
